@@ -1,0 +1,7 @@
+"""Commands that train a FedCG classifier."""
+
+import typer
+
+
+def register(app: typer.Typer) -> None:
+    """Add these commands to `fedsc`."""

@@ -1,0 +1,60 @@
+"""What a job fixes for every site and for the coordinator."""
+
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from fedsc.errors import InputError
+
+Method = Literal["default", "paper-ssc", "paper-tsc", "kfed"]
+METHODS: tuple[str, ...] = get_args(Method)
+Affinity = Literal["ssc", "tsc"]
+AFFINITIES: tuple[str, ...] = get_args(Affinity)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LocalSettings:
+    """All that a site's summary depends on, besides its rows and its own randomness."""
+
+    method: str = "default"
+    #: The most classes that any site holds. The published methods use it; `default` ignores it.
+    max_local_clusters: int | None = None
+    #: How a site links its rows.
+    affinity: str = "ssc"
+    #: No local cluster has fewer distinct rows.
+    min_cluster_rows: int = 5
+    #: A local cluster gives at most one vector for this many of its distinct rows.
+    rows_per_vector: int = 5
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, METHODS)
+        _check_choice("affinity", self.affinity, AFFINITIES)
+        _check_count("min_cluster_rows", self.min_cluster_rows)
+        _check_count("rows_per_vector", self.rows_per_vector)
+        if self.max_local_clusters is not None:
+            _check_count("max_local_clusters", self.max_local_clusters)
+
+
+@dataclass(frozen=True, kw_only=True)
+class CentralSettings:
+    """All that the result depends on, besides the summaries."""
+
+    method: str = "default"
+    #: None asks the coordinator to choose.
+    n_clusters: int | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _check_choice("method", self.method, METHODS)
+        if self.n_clusters is not None:
+            _check_count("the number of clusters", self.n_clusters)
+        _check_count("the seed", self.seed, least=0)
+
+
+def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"{name} {value!r} is not known. Choose one of: {', '.join(choices)}.")
+
+
+def _check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")

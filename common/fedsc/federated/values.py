@@ -1,0 +1,122 @@
+"""The frozen values that flow through one round. Importing them loads numpy alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+#: Rows x features: a numpy array (memory-mapped too) or a SciPy sparse matrix.
+Rows: TypeAlias = Any
+
+
+@dataclass(frozen=True, eq=False)
+class SiteSummary:
+    """All that leaves a site. A site too small to upload sends one with no vectors."""
+
+    #: Vectors x features, float32.
+    vectors: Floats
+    #: The local cluster of each vector: ascending, from 0, with no gap.
+    owners: Ints
+    #: Distinct rows in each local cluster. The paper's methods leave it empty.
+    sizes: Ints
+    #: Links x 2: pairs of local clusters that the site's own graph joins.
+    links: Ints
+    link_weights: Floats
+
+    @property
+    def n_features(self) -> int:
+        return int(self.vectors.shape[1])
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.owners[-1]) + 1 if len(self.owners) else 0
+
+
+@dataclass(frozen=True, eq=False)
+class LocalResult:
+    """What the local step gives. Only `summary` leaves the site."""
+
+    #: The local cluster of each row, or -1.
+    clusters: Ints
+    summary: SiteSummary
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalModel:
+    """The global subspaces, the same for every site."""
+
+    #: Clusters x features: each cluster's typical row, at unit length.
+    centres: Floats
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.centres)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.centres.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class SiteAssignment:
+    """All that comes down to a site."""
+
+    model: GlobalModel
+    #: The label of each local cluster; empty for a site that uploaded none.
+    labels: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    """How far to trust a result, judged without true labels."""
+
+    #: (K, evidence for it), strongest first.
+    evidence: tuple[tuple[int, float], ...]
+    #: For each cluster, from 0 to 1: how well it holds together when the summaries are resampled.
+    stability: Floats
+    #: From 0 (no cluster structure) to 1.
+    quality: float
+    #: Plain sentences for the operator.
+    warnings: tuple[str, ...]
+    #: Clusters x clusters: the share of each cluster's links that lead to each other cluster.
+    affinity: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class GlobalResult:
+    """What the central step gives."""
+
+    model: GlobalModel
+    #: For each site, in order of name, the label of each of its local clusters.
+    labels: Mapping[str, Ints]
+    #: Sites (in the order of `labels`) x clusters: rows, before the sites' own reassignment.
+    #: Where summaries carry no sizes, it counts local clusters.
+    counts: Ints
+    diagnostics: Diagnostics
+
+    @property
+    def n_clusters(self) -> int:
+        return self.model.n_clusters
+
+    def assignment_for(self, site: str) -> SiteAssignment:
+        """A site that sent no summary gets the global subspaces alone."""
+        return SiteAssignment(self.model, self.labels.get(site, np.empty(0, np.int32)))
+
+
+@dataclass(frozen=True, eq=False)
+class SiteModel:
+    """What a site keeps in order to label new rows."""
+
+    model: GlobalModel
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """A label (or -1) and a confidence from 0 to 1 for each row."""
+
+    labels: Ints
+    confidence: Floats

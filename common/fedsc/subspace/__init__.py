@@ -1,0 +1,1 @@
+"""Self-expression, affinities and spectral cuts: arrays in, arrays out."""

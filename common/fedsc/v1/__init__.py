@@ -1,0 +1,1 @@
+"""Stubs generated from proto/fedsc/v1 by `make proto`."""

@@ -1,0 +1,1 @@
+"""Between values and the bytes that travel or rest."""
