@@ -1,0 +1,134 @@
+"""The reading flags and the recipe flags, the same on every command that takes them.
+
+A command declares one keyword-only parameter for each group, and the decorator spreads it into flags:
+
+    @with_reading_flags
+    @with_recipe_flags
+    def command(file: Path, *, reading: ReadOptions, recipe: Recipe) -> None: ...
+
+`reading.model_fields_set` and `recipe.model_fields_set` hold only what the user typed.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import typer
+from pydantic import BaseModel, ValidationError
+
+from fedsc.errors import InputError
+from fedsc.io import ReadOptions, Recipe
+from fedsc_cli.offline.resources import parse_size
+
+Command = Callable[..., Any]
+Model = TypeVar("Model", bound=BaseModel)
+
+FeatureList = Annotated[
+    Path | None,
+    typer.Option(
+        "--features", metavar="FILE", help="The features to use, one name a line.", rich_help_panel="Recipe"
+    ),
+]
+
+# Field of the model: (flag, type, metavar, help).
+_Flags = dict[str, tuple[str, Any, str | None, str]]
+_READING: _Flags = {
+    "features_in": ("--features-in", str, "columns|rows", "Where the file keeps its features."),
+    "id_column": ("--id-column", str, "NAME", "The column that names the rows."),
+    "truth": ("--truth", str, "NAME", "A column of known classes. It is never a feature."),
+    "drop": ("--drop", list[str], "NAME", "Leave this column out. Repeatable."),
+    "keep": (
+        "--keep",
+        list[str],
+        "NAME",
+        "Use this column though it looks like an id or a label. Repeatable.",
+    ),
+    "missing": ("--missing", list[str], "TEXT", "Another spelling of a missing cell. Repeatable."),
+    "impute": ("--impute", str, "mean|median|zero", "Fill missing cells instead of refusing them."),
+    "feature_names": ("--feature-names", Path, "FILE", "Names for a file that has none, one a line."),
+    "separator": ("--separator", str, "CHAR", "What parts the cells: a character, tab or space."),
+    "decimal": ("--decimal", str, ".|,", "The decimal mark. The other mark may then group thousands."),
+    "encoding": ("--encoding", str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "header_line": ("--header-line", int, "N", "The header's line, from 1; 0 if there is none."),
+    "matrix": ("--matrix", str, "NAME", "The sheet, MATLAB variable, .npz array or h5ad layer to read."),
+    "max_size": ("--max-size", str, "SIZE", "The most memory a table may take (default: half of all)."),
+}
+_RECIPE: _Flags = {
+    "kind": ("--recipe", str, "none|counts|standardise|images", "What every site does to its rows first."),
+    "library_size": ("--library-size", float, "SUM", "counts: each row's sum before log1p (default: 10000)."),
+    "standards": ("--standards", Path, "FILE", "standardise: a table of feature, mean, sd for all sites."),
+    "image_size": ("--image-size", int, "PIXELS", "images: the side of the grey square (default: 32)."),
+    "scattering": ("--scattering", bool, None, "images: use scattering features instead of pixels."),
+    "centre": ("--centre", bool, None, "Each site subtracts its own mean, to remove a site effect."),
+}
+
+
+def with_reading_flags(command: Command) -> Command:
+    """Replace the parameter `reading: ReadOptions` by the reading flags."""
+    return _spread(command, "reading", _READING, "Reading the file", _read_options)
+
+
+def with_recipe_flags(command: Command) -> Command:
+    """Replace the parameter `recipe: Recipe` by the recipe flags."""
+    return _spread(command, "recipe", _RECIPE, "Recipe", _recipe)
+
+
+def _read_options(given: dict[str, Any]) -> ReadOptions:
+    if "max_size" in given:
+        given["max_size"] = parse_size(given["max_size"], "--max-size")
+    if "separator" in given:
+        given["separator"] = {"tab": "\t", "\\t": "\t", "space": " "}.get(
+            given["separator"], given["separator"]
+        )
+    return _validated(ReadOptions, given, _READING)
+
+
+def _recipe(given: dict[str, Any]) -> Recipe:
+    if given.get("kind") == "standardize":
+        given["kind"] = "standardise"
+    for field, kind in (("library_size", "counts"), ("standards", "standardise"), ("image_size", "images")):
+        if field in given and given.get("kind") != kind:
+            raise InputError(f"{_RECIPE[field][0]} goes with --recipe {kind}. Add that, or leave it out.")
+    if "standards" in given:
+        from fedsc.io.standards import read_standards
+
+        given["standards"] = read_standards(given["standards"])
+    return _validated(Recipe, given, _RECIPE)
+
+
+def _validated(model: type[Model], given: dict[str, Any], flags: _Flags) -> Model:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = f"{flags[str(fault['loc'][0])][0]}: " if fault["loc"] else ""
+        raise InputError(f"{where}{fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def _spread(
+    command: Command, name: str, flags: _Flags, panel: str, build: Callable[[dict[str, Any]], BaseModel]
+) -> Command:
+    @functools.wraps(command)
+    def with_flags(*arguments: Any, **keywords: Any) -> Any:
+        typed = {field: keywords.pop(f"{name}_{field}", None) for field in flags}
+        if name not in keywords:
+            keywords[name] = build(
+                {field: value for field, value in typed.items() if value not in (None, [])}
+            )
+        return command(*arguments, **keywords)
+
+    signature = inspect.signature(command, eval_str=True)
+    parameters = [parameter for parameter in signature.parameters.values() if parameter.name != name]
+    for field, (flag, kind, metavar, text) in flags.items():
+        option = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel, show_default=False)
+        annotation: Any = Annotated[kind | None, option]
+        parameters.append(
+            inspect.Parameter(
+                f"{name}_{field}", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+            )
+        )
+    with_flags.__dict__["__signature__"] = signature.replace(parameters=parameters)
+    with_flags.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return with_flags

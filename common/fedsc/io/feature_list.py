@@ -1,0 +1,47 @@
+"""Lists of feature names as files: one name a line."""
+
+import csv
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.io.features import repeated
+from fedsc.io.labels import write_csv
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import listed
+from fedsc.io.text import readable, text_lines
+
+_HEADING = "# fedsc feature list "
+_VERSION = "1"
+
+
+def read_feature_list(path: Path | str) -> tuple[str, ...]:
+    """Blank lines and comments (`# ...`) are skipped."""
+    path = Path(path)
+    with readable(path, "a feature list"):
+        lines = [line.strip() for line in text_lines(path, ReadOptions())]
+    ours = bool(lines) and lines[0].startswith(_HEADING)
+    if ours and lines[0].removeprefix(_HEADING) != _VERSION:
+        raise InputError(f"{path} is a feature list from a newer fedsc. Upgrade fedsc.")
+    names = tuple(_unquoted(line) for line in lines if line and line != "#" and not line.startswith("# "))
+    if not names:
+        raise InputError(f"{path} lists no features. Write one name a line.")
+    if any("\t" in name for name in names) or (not ours and all("," in name for name in names)):
+        raise InputError(
+            f"{path} has several columns. Write one name a line, as `fedsc features export` does."
+        )
+    if twice := repeated(names):
+        raise InputError(f"{path} repeats {listed(twice)}. List each name once.")
+    return names
+
+
+def write_feature_list(path: Path | str, names: Sequence[str]) -> None:
+    write_csv(
+        Path(path), [_HEADING + _VERSION], ([" ".join(name.split()).replace("# ", "#")] for name in names)
+    )
+
+
+def _unquoted(line: str) -> str:
+    """Without the quotes that R or a spreadsheet adds, or the apostrophe that keeps a formula inert."""
+    name = next(csv.reader([line]))[0] if line[0] == line[-1] == '"' else line
+    return name[1:] if name.startswith(("'=", "'+", "'-", "'@")) else name

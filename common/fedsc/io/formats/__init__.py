@@ -1,0 +1,1 @@
+"""One reader a format. Each has `read(path, options) -> Table`, and loads its library when it is used."""

@@ -1,0 +1,91 @@
+"""Telling a file's format from its content. Names mislead: a ".xls" is often tab-separated text."""
+
+import re
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from zipfile import ZipFile
+
+from fedsc.errors import InputError
+from fedsc.io.options import ReadOptions
+from fedsc.io.text import text_lines
+
+_REFUSED = {
+    **dict.fromkeys(
+        (b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05"),
+        "a pickle, which can run code when it is opened. Save the table as Parquet, CSV or .npz",
+    ),
+    b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as .xlsx or CSV, with no password",
+    b"\x89PNG": "one image. Pass the folder that holds the images",
+    b"\xff\xd8\xff": "one image. Pass the folder that holds the images",
+    b"%PDF": "a PDF. Save the table as CSV",
+}
+_LIBSVM = re.compile(r"[-+\d.eE,]+( +qid:\d+)?([ \t]+\d+:[^\s:]+)+\s*(#.*)?")
+
+
+@dataclass(frozen=True)
+class Format:
+    module: str
+    name: str
+
+
+def detect_format(path: Path, options: ReadOptions) -> Format:
+    if path.is_dir():
+        if any(path.glob("*matrix.mtx*")):
+            return Format("tenx", "a 10x folder")
+        return Format("image_folder", "a folder of images")
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is a pipe or a device, which cannot be read twice. Save it to a file.")
+    with path.open("rb") as file:
+        start = file.read(520)
+    if not start:
+        raise InputError(f"{path} is empty. Check that it was copied or saved whole.")
+    for magic, reason in _REFUSED.items():
+        if start.startswith(magic):
+            raise InputError(f"{path} is {reason}.")
+    if path.suffix.lower() in (".rds", ".rda", ".rdata"):
+        raise InputError(f"{path} is an R object. In R, save its table with write.csv.")
+    if start.startswith(b"\x93NUMPY"):
+        return Format("npy", "a NumPy array")
+    if start.startswith(b"PAR1") and b"\0" in start:
+        return Format("parquet", "Parquet")
+    if start.startswith(b"MATLAB ") and start[126:128] in (b"IM", b"MI"):
+        return Format("matlab", "a MATLAB file")
+    if start.startswith(b"\x89HDF"):
+        return Format("h5ad", "AnnData")
+    return (
+        _archive_format(path)
+        if start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
+        else _text_format(path, options)
+    )
+
+
+def _archive_format(path: Path) -> Format:
+    with ZipFile(path) as archive:
+        names = archive.namelist()
+    if "xl/workbook.xml" in names:
+        return Format("xlsx", "an Excel workbook")
+    if names and all(name.endswith(".npy") for name in names):
+        return Format("npz", "a NumPy archive")
+    raise InputError(f"{path} is a zip archive, but not .xlsx or .npz. Unpack it, or save the table as CSV.")
+
+
+def _text_format(path: Path, options: ReadOptions) -> Format:
+    with closing(text_lines(path, options)) as lines:
+        head = [line.strip() for line in islice(lines, 500) if line.strip()]
+    content = [line for line in head if not line.startswith(("%", "#"))]
+    first = head[0].lstrip('"') if head else ""
+    if first.startswith("%%MatrixMarket"):
+        return Format("tenx", "Matrix Market")
+    if re.match(r"#1\.[23][\s,;]*$", first):
+        return Format("gct", "GCT")
+    if first.startswith(("!Series_", "!series_matrix", "!Sample_")):
+        return Format("geo", "a GEO series matrix")
+    if content and content[0].lower().startswith("@relation"):
+        return Format("arff", "ARFF")
+    if any(_LIBSVM.fullmatch(line) for line in content[:5]):
+        return Format("libsvm", "libsvm")
+    if first.lower().startswith(("<!doctype", "<html", "<?xml", '{"', "[{")):
+        raise InputError(f"{path} is a web page, XML or JSON, not a table. Save the table as CSV.")
+    return Format("delimited", "delimited text")

@@ -1,0 +1,35 @@
+"""Labels files, and any other CSV that may be opened in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+
+from fedsc.federated.values import Labelling
+from fedsc.io.atomic import replacing
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
+# Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell at it.
+_INNER_FORMULA = re.compile(r'([;\t])(?=[\s"]*[=+\-@])')
+
+
+def write_labels(path: Path | str, ids: Sequence[str], labelling: Labelling) -> None:
+    """Write `id,label,confidence`, one line a row, in the order given."""
+    confidence = (f"{value:.4f}" for value in labelling.confidence.tolist())
+    lines = zip(ids, labelling.labels.tolist(), confidence, strict=True)
+    write_csv(Path(path), ("id", "label", "confidence"), lines)
+
+
+def write_csv(path: Path, header: Sequence[str], lines: Iterable[Iterable[object]]) -> None:
+    with replacing(path) as draft, draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows(map(_inert, line) for line in chain([header], lines))
+
+
+def _inert(cell: object) -> object:
+    """An apostrophe keeps a spreadsheet from running text as a formula."""
+    if not isinstance(cell, str) or _NUMBER.fullmatch(cell):
+        return cell
+    cell = _INNER_FORMULA.sub(r"\1'", cell)
+    return ("'" + cell if _FORMULA.match(cell) else cell).replace("\r", "\n")

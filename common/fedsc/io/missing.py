@@ -1,0 +1,81 @@
+"""Missing and infinite cells: where they are, and filling them on request."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.io.limits import require_room
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import Table, blocks, counted, quoted
+
+
+@dataclass(frozen=True)
+class Gaps:
+    missing: int
+    infinite: int
+    #: A sentence on the first of them; empty if there is none.
+    message: str
+
+
+def find_gaps(table: Table) -> Gaps:
+    rows, missing, infinite = table.rows, 0, 0
+    first: dict[bool, tuple[int, int]] = {}
+    for block in blocks(rows) if rows.dtype.kind == "f" and not table.is_sparse else [slice(0, None)]:
+        values = rows.data if table.is_sparse else rows[block]
+        if values.dtype.kind != "f" or np.isfinite(values).all():
+            continue
+        for is_infinite, mask in ((False, np.isnan(values)), (True, np.isinf(values))):
+            if mask.any() and is_infinite not in first:
+                at = int(mask.argmax())
+                if table.is_sparse:
+                    first[is_infinite] = int(rows.indptr.searchsorted(at, "right")) - 1, rows.indices[at]
+                else:
+                    first[is_infinite] = block.start + at // rows.shape[1], at % rows.shape[1]
+        missing += int(np.isnan(values).sum())
+        infinite += int(np.isinf(values).sum())
+    message = ""
+    if infinite:
+        message = (
+            f"{place(table, *first[True])} is infinite ({infinite:,} in all). Correct or empty such cells."
+        )
+    elif missing:
+        message = (
+            f"{place(table, *first[False])} is missing ({counted(missing, 'missing cell')} in all). "
+            "Pass --impute mean, median or zero to fill them, or --drop to leave a column out."
+        )
+    return Gaps(missing, infinite, message)
+
+
+def place(table: Table, row: int, column: int) -> str:
+    """A cell, as its owner would look for it in the file."""
+    name = quoted(table.features[column]) if table.features else str(column + 1)
+    if table.lines is None:
+        return f"{table.source}, row {row + 1} (id {quoted(table.ids[row])}), column {name}"
+    if table.transposed:
+        return f"{table.source}, line {table.lines[column]}, column {quoted(table.ids[row])}"
+    return f"{table.source}, line {table.lines[row]}, column {name}"
+
+
+def without_gaps(table: Table, options: ReadOptions) -> Table:
+    gaps = find_gaps(table)
+    if gaps.infinite or (gaps.missing and options.impute is None):
+        raise InputError(gaps.message)
+    if not gaps.missing:
+        return table
+    if table.is_sparse:
+        rows = table.rows.tocsc()
+        columns = np.unique(rows.indptr.searchsorted(np.flatnonzero(np.isnan(rows.data)), "right") - 1)
+    else:
+        require_room(table.rows.nbytes, table.source, options)
+        rows = np.array(table.rows)
+        columns = np.flatnonzero(np.isnan(rows).any(axis=0))
+    for column in columns:
+        stored = rows.data[slice(*rows.indptr[column : column + 2])] if table.is_sparse else rows[:, column]
+        holes = np.isnan(stored)
+        known = np.append(stored[~holes], np.zeros(table.n_rows - len(stored)))
+        average = np.mean if options.impute == "mean" else np.median
+        stored[holes] = average(known) if len(known) and options.impute != "zero" else 0
+    filling = "zero" if options.impute == "zero" else f"the feature's {options.impute} in this file"
+    filled = replace(table, rows=rows.tocsr() if table.is_sparse else rows)
+    return filled.noting(f"Filled {counted(gaps.missing, 'missing cell')} with {filling}.")

@@ -1,0 +1,80 @@
+"""A site's saved model: a zip of a JSON description and plain bytes. Nothing in it is ever run."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from fedsc.errors import InputError
+from fedsc.federated.values import SiteModel
+from fedsc.io.atomic import replacing
+from fedsc.io.limits import require_room_to_unzip
+from fedsc.io.options import ReadOptions
+from fedsc.io.recipe import Recipe
+from fedsc.io.table import Scaling
+from fedsc.io.text import readable
+
+_FORMAT = "fedsc-model"
+_VERSION = 1
+
+
+@dataclass(frozen=True, eq=False)
+class SavedModel:
+    """All that is needed to label new rows."""
+
+    model: SiteModel
+    #: In the model's order; None if they have no names.
+    features: tuple[str, ...] | None
+    recipe: Recipe
+    #: What the recipe learned from the site's rows: `Table.scaling`.
+    scaling: Scaling | None = None
+
+
+class _Description(BaseModel):
+    format: str = _FORMAT
+    version: int = _VERSION
+    features: tuple[str, ...] | None
+    recipe: Recipe
+
+
+def save_model(path: Path | str, saved: SavedModel) -> None:
+    from fedsc.wire.clustering import encode_site_model
+
+    parts = {
+        "model.json": _Description(features=saved.features, recipe=saved.recipe).model_dump_json().encode(),
+        "model.pb": encode_site_model(saved.model),
+    }
+    if saved.scaling is not None:
+        parts["scaling.f8"] = np.array([saved.scaling.shift, saved.scaling.scale], "<f8").tobytes()
+    with replacing(Path(path)) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(zipfile.ZipInfo(name), content)  # undated, so equal models are equal files
+
+
+def load_model(path: Path | str) -> SavedModel:
+    from fedsc.wire.clustering import decode_site_model
+
+    path = Path(path)
+    with readable(path, "a fedsc model"):
+        require_room_to_unzip(path, ReadOptions())
+        with zipfile.ZipFile(path) as archive:
+            parts = {name: archive.read(name) for name in archive.namelist()}
+        fields = json.loads(parts.get("model.json", "{}"))
+        if fields.get("format") != _FORMAT:
+            raise InputError(f"{path} is not a fedsc model. Pass the .model file from a job's output folder.")
+        if fields["version"] != _VERSION:
+            raise InputError(f"{path} has format version {fields['version']}. Upgrade fedsc to read it.")
+        description = _Description.model_validate(fields)
+        model = decode_site_model(parts["model.pb"])
+        width, scaling = model.model.n_features, None
+        if description.features is not None and len(description.features) != width:
+            raise ValueError("its feature list does not fit its subspaces")
+        if "scaling.f8" in parts:
+            values = np.frombuffer(parts["scaling.f8"], "<f8").reshape(2, width)
+            if not np.isfinite(values).all() or (values[1] <= 0).any():
+                raise ValueError("its means and deviations are out of range")
+            scaling = Scaling(*values)
+    return SavedModel(model, description.features, description.recipe, scaling)

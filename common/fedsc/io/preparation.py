@@ -1,0 +1,138 @@
+"""From a table as read to the rows that a job clusters."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Rows
+from fedsc.io.features import match_features, name_key, overlap, shared_order
+from fedsc.io.limits import require_room
+from fedsc.io.missing import place
+from fedsc.io.options import ReadOptions
+from fedsc.io.reading import ORIENTATION_QUESTION, read_table
+from fedsc.io.recipe import Recipe
+from fedsc.io.table import Scaling, Table, as_dense, blocks, counted, listed
+
+
+def prepare(
+    table: Table, features: Sequence[str] | None, recipe: Recipe, *, scaling: Scaling | None = None
+) -> Table:
+    """Match features by name, put them in the order that all sites share, and apply the recipe.
+
+    `scaling` comes from a saved model: new rows are then shifted and scaled as its own rows were.
+    """
+    if recipe.kind == "images":
+        from fedsc.io.images import image_features
+
+        table = image_features(table, recipe)
+    else:
+        table = _matched(oriented(table, features), features or None)
+    if recipe.kind == "counts":
+        table = replace(table, rows=_log_normalised(table, recipe.library_size))
+    if recipe.kind == "standardise" or recipe.centre:
+        table = _scaled(table, scaling or _learn_scaling(table, recipe))
+    return table
+
+
+def oriented(table: Table, names: Sequence[str] | None) -> Table:
+    """The table read the way round that known feature names call for."""
+    if names and table.origin is not None:
+        path, options = table.origin
+        across, down = overlap(table.features, names), overlap(table.ids[: 20 * len(names) + 10**5], names)
+        if options.features_in is None and down > max(across, len(names) // 2) and table.ids[0] != "0":
+            side = "columns" if table.transposed else "rows"
+            options = options.model_copy(update={"features_in": side})
+            table = read_table(path, options).noting(f"The job's feature names are in the file's {side}.")
+        elif across and table.transposed is None:
+            notes = tuple(note for note in table.notes if note != ORIENTATION_QUESTION)
+            table = replace(table, transposed=False, notes=notes)
+        wanted = set(map(name_key, names)) - set(map(name_key, (*options.drop, options.truth or "")))
+        if kept := tuple(name for name in table.annotations if name_key(name) in wanted):
+            side = "rows" if table.transposed else "columns"
+            table = read_table(
+                path, options.model_copy(update={"keep": options.keep + kept, "features_in": side})
+            )
+    if table.transposed is None and not names:
+        raise InputError(f"{table.source}: {ORIENTATION_QUESTION}")
+    return table
+
+
+def _matched(table: Table, wanted: Sequence[str] | None) -> Table:
+    if wanted is None:
+        if table.features is None:
+            return table
+        wanted = shared_order(table.features)
+    columns = match_features(table, wanted)
+    if extra := sorted(set(range(table.n_features)) - set(columns)):
+        names = listed(table.features[column] for column in extra if table.features)
+        table = table.noting(f"Dropped {counted(len(extra), 'feature')} that the job does not use: {names}.")
+    if columns != list(range(table.n_features)):
+        rows = (
+            table.rows[:, columns].sorted_indices() if table.is_sparse else table.rows.take(columns, axis=1)
+        )
+        table = replace(table, rows=rows, image_shape=None, lines=None)
+    return replace(table, features=tuple(wanted), aliases=None)
+
+
+def _log_normalised(table: Table, library_size: float) -> Rows:
+    rows = table.rows
+    if rows.min() < 0:
+        raise InputError(
+            f"{place(table, *divmod(int(rows.argmin()), table.n_features))} is negative, so these are not "
+            "counts. Give the raw counts (in an h5ad, --matrix raw or a layer), or use another --recipe."
+        )
+    sums = np.asarray((rows.astype(np.float64) if table.is_sparse else rows).sum(axis=1, dtype=np.float64))
+    gains = library_size / np.where(sums > 0, sums, 1)
+    if table.is_sparse:
+        values = np.log1p(rows.data * np.repeat(gains, np.diff(rows.indptr))).astype(np.float32)
+        return type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
+    result = _room_for(table)
+    for block in blocks(rows):
+        result[block] = np.log1p(rows[block] * gains[block, None])
+    return result
+
+
+def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
+    rows = table.rows
+    mean = np.sum([as_dense(rows[block]).sum(axis=0, dtype=np.float64) for block in blocks(rows)], axis=0)
+    mean /= table.n_rows
+    if recipe.kind != "standardise":
+        return Scaling(mean, np.ones_like(mean))
+    if recipe.standards is None:
+        squares = np.sum(
+            [((as_dense(rows[block]) - mean) ** 2).sum(axis=0) for block in blocks(rows)], axis=0
+        )
+        deviation = np.sqrt(squares / table.n_rows)
+        # The deviation of a constant feature is rounding error, which must not be scaled up.
+        return Scaling(mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1))
+    standards = {name_key(name): values for name, *values in recipe.standards}
+    names = table.features or [str(column) for column in range(table.n_features)]
+    if absent := [name for name in names if name_key(name) not in standards]:
+        raise InputError(
+            f"The job gives no mean and deviation for {listed(absent)} of {table.source}. "
+            "Add them to the --standards file, or fix the features with --features."
+        )
+    shift, scale = np.array([standards[name_key(name)] for name in names]).T
+    return Scaling(mean if recipe.centre else shift, scale)
+
+
+def _scaled(table: Table, scaling: Scaling) -> Table:
+    if len(scaling.shift) != table.n_features:
+        raise InputError(
+            f"{table.source} has {counted(table.n_features, 'feature')}, and the model has "
+            f"{len(scaling.shift):,}. Give rows with the features that the job used."
+        )
+    result = _room_for(table)
+    for block in blocks(table.rows):
+        result[block] = (as_dense(table.rows[block]) - scaling.shift) / scaling.scale
+    if table.is_sparse:
+        table = table.noting("Subtracting means made the sparse rows dense.")
+    return replace(table, rows=result, scaling=scaling)
+
+
+def _room_for(table: Table) -> Rows:
+    options = table.origin[1] if table.origin else ReadOptions()
+    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", options)
+    return np.empty(table.rows.shape, np.float32)

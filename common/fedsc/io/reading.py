@@ -1,0 +1,95 @@
+"""Choosing a file's reader, and the checks that every format shares."""
+
+import importlib
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.io.feature_list import read_feature_list
+from fedsc.io.features import dates_note, name_key, repeated
+from fedsc.io.missing import without_gaps
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import RowNumbers, Table, counted, listed, quoted
+from fedsc.io.text import readable
+
+ORIENTATION_QUESTION = (
+    "Nothing says whether the features are the file's columns or its rows. "
+    "Pass --features-in columns or --features-in rows."
+)
+_DEFAULTS = ReadOptions()
+
+
+def read_table(path: Path | str, options: ReadOptions = _DEFAULTS) -> Table:
+    """Read a file or folder in any known format. Missing cells are refused, or filled if the options say how."""
+    return without_gaps(read_as_stored(Path(path), options), options)
+
+
+def read_as_stored(path: Path, options: ReadOptions) -> Table:
+    """`read_table`, but missing cells stay NaN."""
+    from fedsc.io.formats.detection import detect_format
+
+    with readable(path, "a table"):
+        found = detect_format(path, options)
+    reader = importlib.import_module(f"fedsc.io.formats.{found.module}")
+    with readable(path, found.name):
+        table: Table = reader.read(path, options)
+    return finished(replace(table, source=str(path), origin=(path, options)), options)
+
+
+def finished(table: Table, options: ReadOptions) -> Table:
+    if not table.n_rows or not table.n_features:
+        lack = "numeric features" if table.n_rows else "rows"
+        raise InputError(" ".join([f"{table.source} has no {lack}.", *table.notes, "Check the file."]))
+    if options.feature_names is not None:
+        table = replace(table, features=read_feature_list(options.feature_names), aliases=None)
+    for names, size, what in (
+        (table.features, table.n_features, "feature"),
+        (table.ids, table.n_rows, "row"),
+    ):
+        if names is not None and len(names) != size:
+            raise InputError(
+                f"{table.source} has {counted(size, what)} and {counted(len(names), 'name')} for them. "
+                "Give one name for each."
+            )
+    if options.id_column is not None and isinstance(table.ids, RowNumbers):
+        table = replace(table, ids=[str(value) for value in table.column(options.id_column)])
+    table = _dropping(table, options)
+    if table.transposed is None:
+        table = table.noting(ORIENTATION_QUESTION)
+    if table.features and (twice := repeated(table.features)):
+        table = table.noting(f"These feature names are repeated: {listed(twice)}.")
+    if dates := dates_note(table.features or ()):
+        table = table.noting(dates)
+    if not isinstance(table.ids, RowNumbers) and len(set(table.ids)) < table.n_rows:
+        twice = [name for name, count in Counter(table.ids).items() if count > 1]
+        table = table.noting(f"These ids are repeated: {listed(twice)}. Labels keep the order of the rows.")
+    return table
+
+
+def _dropping(table: Table, options: ReadOptions) -> Table:
+    """Apply --drop to features that the reader has not left out already."""
+    if not options.drop:
+        return table
+    names = table.features or [str(column + 1) for column in range(table.n_features)]
+    unwanted = set(map(name_key, options.drop))
+    known = set(map(name_key, (*names, *table.annotations)))
+    for name in options.drop:
+        if name_key(name) not in known:
+            table = table.noting(f"There is no column {quoted(name)} to drop.")
+    kept = np.array([name_key(name) not in unwanted for name in names])
+    if kept.all():
+        return table
+    if not kept.any():
+        raise InputError(f"--drop leaves {table.source} with no features. Drop fewer.")
+    columns = np.flatnonzero(kept)
+    return replace(
+        table.noting(f"Left out on request: {listed(np.array(names)[~kept])}."),
+        rows=table.rows[:, columns],
+        features=table.features and tuple(table.features[column] for column in columns),
+        aliases=table.aliases and tuple(table.aliases[column] for column in columns),
+        lines=table.lines[columns] if table.transposed and table.lines is not None else table.lines,
+        image_shape=None,
+    )

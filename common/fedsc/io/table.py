@@ -1,0 +1,125 @@
+"""The one type that every reader gives."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Floats, Ints, Rows
+from fedsc.io.options import ReadOptions
+
+_BLOCK_CELLS = 1 << 22
+
+
+@dataclass(frozen=True)
+class RowNumbers(Sequence[str]):
+    """The ids "0", "1", ... of a file that has none. A million of them take no memory."""
+
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __iter__(self) -> Iterator[str]:
+        return map(str, range(self.size))
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        chosen = range(self.size)[index]
+        return [str(number) for number in chosen] if isinstance(chosen, range) else str(chosen)
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """What a recipe subtracted from each feature, and what it then divided by."""
+
+    shift: Floats
+    scale: Floats
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Table:
+    #: Rows x features: a numpy array (memory-mapped for .npy) or a CSR array.
+    rows: Rows
+    ids: Sequence[str]
+    #: None when the file does not name its features.
+    features: tuple[str, ...] | None = None
+    #: What the user should be told about how the file was read. They may quote it: keep them at the site.
+    notes: tuple[str, ...] = ()
+    #: The columns that are not features, by name.
+    annotations: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    #: A second name for each feature, such as a gene's Ensembl id beside its symbol.
+    aliases: tuple[str, ...] | None = None
+    #: (height, width) when each row is a grey image.
+    image_shape: tuple[int, int] | None = None
+    #: Set by `prepare` when the recipe shifts or scales features.
+    scaling: Scaling | None = None
+
+    #: How messages name the table.
+    source: str = "the table"
+    #: The file and the options that it was read with, so that a job's feature names can correct the reading.
+    origin: tuple[Path, ReadOptions] | None = None
+    #: Whether the file stores one feature a line. None while nothing settles it; `prepare` then asks.
+    transposed: bool | None = False
+    #: The file's line for each stored row, for messages.
+    lines: Ints | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.rows.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return int(self.rows.shape[1])
+
+    @property
+    def is_sparse(self) -> bool:
+        return not isinstance(self.rows, np.ndarray)
+
+    def column(self, name: str) -> NDArray[Any]:
+        """A truth or annotation column, one value a row."""
+        for known in (name, *self.annotations):
+            if known in self.annotations and known.casefold() == name.strip().casefold():
+                return self.annotations[known]
+        others = f"It has {listed(self.annotations)}." if self.annotations else "It has only features."
+        raise InputError(f"{self.source} has no annotation column {quoted(name)}. {others}")
+
+    def noting(self, *notes: str) -> "Table":
+        return replace(self, notes=(*self.notes, *notes))
+
+
+def blocks(rows: Rows) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy."""
+    size = max(1, _BLOCK_CELLS // max(1, rows.shape[1]))
+    return (slice(start, start + size) for start in range(0, rows.shape[0], size))
+
+
+def as_dense(rows: Rows) -> Floats:
+    values: Floats = np.asarray(rows) if isinstance(rows, np.ndarray) else rows.toarray()
+    return values
+
+
+def quoted(text: object) -> str:
+    """A user's text for a message: short, and with nothing that a terminal would obey."""
+    text = str(text)
+    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:60])
+    return f'"{shown}..."' if len(text) > 60 else f'"{shown}"'
+
+
+def listed(names: Iterable[object], most: int = 8) -> str:
+    remaining = iter(names)
+    text = ", ".join(map(quoted, islice(remaining, most)))
+    more = sum(1 for _ in remaining)
+    return f"{text} and {more:,} more" if more else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
