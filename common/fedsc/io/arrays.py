@@ -13,6 +13,7 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table, listed
 
 _FEATURE_NAMES = ("features", "feature_names", "genes", "gene_names", "columns", "var_names")
+_LABELS = ("y", "gnd", "gt", "label", "labels", "target", "truth")
 _ROW_NAMES = ("ids", "id", "row_names", "sample_ids", "samples", "obs_names")
 
 
@@ -31,9 +32,20 @@ def array_table(
             "Save a 2-D array of rows x features."
         )
     transposed = options.features_in == "rows"
-    rows = rows.T if transposed else rows
     if not isinstance(rows, np.ndarray):
         rows = checked_csr(rows)
+        rows = rows.T.tocsr() if transposed else rows
+    elif transposed:
+        rows = rows.T
+    # An .npz of flattened images may give their height and width.
+    stated = others.get("shape", np.empty(0))
+    if (
+        stated.shape == (2,)
+        and stated.dtype.kind in "iu"
+        and stated.min() > 1
+        and stated.prod() == rows.shape[1]
+    ):
+        image_shape = (int(stated[0]), int(stated[1]))
     vectors = {name: array.ravel() for name, array in others.items() if array.size == max(array.shape or [0])}
     features = _take_names(vectors, _FEATURE_NAMES, rows.shape[1])
     ids = None if options.id_column else _take_names(vectors, _ROW_NAMES, rows.shape[0])
@@ -55,9 +67,6 @@ def array_table(
         len(v) == rows.shape[1] and v.dtype.kind in "iuf" and n.lower() in _LABELS for n, v in vectors.items()
     )
     return replace(table, transposed=None) if doubtful and options.features_in is None else table
-
-
-_LABELS = ("y", "gnd", "gt", "label", "labels", "target", "truth")
 
 
 def checked_csr(matrix: Rows) -> Rows:

@@ -1,13 +1,49 @@
 """pandas frames, read through their own methods so that pandas is no dependency."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedsc.io.table import Table
+from fedsc.io.missing import without_gaps
+from fedsc.io.options import ReadOptions
+from fedsc.io.reading import finished
+from fedsc.io.table import RowNumbers, Table
+
+_SOURCE = "the frame"
+_DEFAULTS = ReadOptions()
 
 
-def from_frame(frame: Any) -> Table:
-    numeric = frame.select_dtypes(["number", "bool"])
-    names = tuple(map(str, numeric.columns))
-    return Table(rows=numeric.to_numpy(np.float64), ids=[str(i) for i in frame.index], features=names)
+def from_frame(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
+    """The frame's columns get roles as a file's do. Its index gives the ids, unless it only counts."""
+    from fedsc.io.grid import grid_from_columns
+    from fedsc.io.roles import table_from_grid
+
+    names = [str(name) for name in frame.columns]
+    counting = type(frame.index).__name__ == "RangeIndex" and frame.index.start == 0 and frame.index.step == 1
+    ids = RowNumbers(len(frame)) if counting else [str(name) for name in frame.index]
+    if names and all(
+        type(dtype).__name__ == "SparseDtype" and dtype.fill_value == 0 for dtype in frame.dtypes
+    ):
+        from fedsc.io.arrays import checked_csr
+
+        table = Table(rows=checked_csr(frame.sparse.to_coo()), ids=ids, features=tuple(names))
+    else:
+        columns = [_values(column) for _, column in frame.items()]
+        if options.features_in == "rows" and not counting:
+            names, columns, counting = ["", *names], [np.array(ids, object), *columns], True
+        table = table_from_grid(
+            grid_from_columns(names, columns, _SOURCE, options), options, transposed=False
+        )
+        if not counting and options.id_column is None:
+            table = replace(table, ids=ids)
+    return without_gaps(finished(replace(table, source=_SOURCE), options), options)
+
+
+def _values(column: Any) -> NDArray[Any]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
+        return np.asarray(column)
+    if column.dtype.kind in "biuf":
+        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+    return np.where(column.isna(), None, column.astype(object))

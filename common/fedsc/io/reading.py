@@ -2,6 +2,7 @@
 
 import importlib
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from fedsc.io.feature_list import read_feature_list
 from fedsc.io.features import dates_note, name_key, repeated
 from fedsc.io.missing import without_gaps
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import RowNumbers, Table, counted, listed, quoted
+from fedsc.io.table import RowNumbers, Table, as_dense, counted, listed, quoted
 from fedsc.io.text import readable
 
 ORIENTATION_QUESTION = (
@@ -56,7 +57,9 @@ def finished(table: Table, options: ReadOptions) -> Table:
             )
     if options.id_column is not None and isinstance(table.ids, RowNumbers):
         table = replace(table, ids=[str(value) for value in table.column(options.id_column)])
-    table = _dropping(table, options)
+    if options.truth is not None:
+        table = _setting_truth_aside(table, options.truth)
+    table = _dropping(table, options.drop)
     if table.transposed is None:
         table = table.noting(ORIENTATION_QUESTION)
     if table.features and (twice := repeated(table.features)):
@@ -69,15 +72,30 @@ def finished(table: Table, options: ReadOptions) -> Table:
     return table
 
 
-def _dropping(table: Table, options: ReadOptions) -> Table:
+def _setting_truth_aside(table: Table, truth: str) -> Table:
+    """In a matrix, the truth may be one of the columns."""
+    keys = [name_key(name) for name in _column_names(table)]
+    if name_key(truth) not in map(name_key, table.annotations) and name_key(truth) in keys:
+        values = as_dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
+        table = _dropping(replace(table, annotations={**table.annotations, truth: values}), (truth,))
+    table.column(truth)
+    return table
+
+
+def _column_names(table: Table) -> Sequence[str]:
+    return table.features or [str(column + 1) for column in range(table.n_features)]
+
+
+def _dropping(table: Table, drop: tuple[str, ...]) -> Table:
     """Apply --drop to features that the reader has not left out already."""
-    if not options.drop:
+    if not drop:
         return table
-    names = table.features or [str(column + 1) for column in range(table.n_features)]
-    unwanted = set(map(name_key, options.drop))
+    names = _column_names(table)
+    # A reader has taken its numbered columns out already, and the rest have moved up.
+    unwanted = set(map(name_key, drop)) - set(() if table.features else map(name_key, table.annotations))
     known = set(map(name_key, (*names, *table.annotations)))
-    for name in options.drop:
-        if name_key(name) not in known:
+    for name in drop:
+        if name_key(name) not in known and not table.transposed:
             table = table.noting(f"There is no column {quoted(name)} to drop.")
     kept = np.array([name_key(name) not in unwanted for name in names])
     if kept.all():

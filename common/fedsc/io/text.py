@@ -16,7 +16,7 @@ from fedsc.io.options import ReadOptions
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh9": bz2.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
     b"\xfd7zXZ": lzma.open,
 }
 _MAX_LINE = 64 << 20
@@ -63,11 +63,12 @@ def text_lines(path: Path, options: ReadOptions) -> Generator[str, None, None]:
             text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
         except LookupError:
             raise InputError(f"--encoding {options.encoding} is not known. Try utf-8 or cp1252.") from None
-        seen, due = 0, min(_STRIDE, allowed_bytes(options) // 8)
+        seen, due = 0, min(_STRIDE, allowed_bytes(options))
         while line := text.readline(_MAX_LINE):
             seen += len(line) + 16
             if seen >= due:
-                require_room(seen / share_read(), path, options)
+                growth = max(1, 8 * sum(map(line.count, ",;\t")) / (len(line) + 16))
+                require_room(growth * seen / share_read(), path, options)
                 due += _STRIDE
             if len(line) == _MAX_LINE:
                 raise InputError(f"{path} has a line past the limit of 64 MiB. Check that it is a table.")

@@ -1,19 +1,76 @@
-"""CSV and TSV."""
+"""CSV, TSV and their kin, featureCounts among them."""
 
 import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
-import numpy as np
-
+from fedsc.errors import InputError
+from fedsc.io.grid import grid_from_layout
+from fedsc.io.layout import Record, find_layout
+from fedsc.io.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import RowNumbers, Table
+from fedsc.io.roles import table_from_grid
+from fedsc.io.table import Table
 from fedsc.io.text import text_lines
+
+_HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 4 << 20, 30, 4000
 
 
 def read(path: Path, options: ReadOptions) -> Table:
-    lines = list(text_lines(path, options))
-    header, *body = csv.reader(lines, delimiter="\t" if "\t" in lines[0] else ",")
-    if header[0].lower() in ("", "id"):
-        rows = np.array([line[1:] for line in body], float)
-        return Table(rows=rows, ids=[line[0] for line in body], features=tuple(header[1:]))
-    return Table(rows=np.array(body, float), ids=RowNumbers(len(body)), features=tuple(header))
+    lines = text_lines(path, options)
+    head, size = [], 0
+    for line in lines:
+        head.append(line)
+        size += len(line)
+        if len(head) >= _HEAD_LINES or size > _HEAD_CHARACTERS:
+            break
+    declared = re.fullmatch(r'"?sep=(.)"?[,;]*\n?', head[0]) if head else None
+    if declared:
+        head[0] = "\n"
+    separator = options.separator or (declared[1] if declared else guess_separator(head))
+    layout = find_layout(records(chain(head, lines), separator, path), path, options)
+    grid = grid_from_layout(layout, path, options, NumberReader(options, dot_may_group=separator == ";"))
+    feature_counts = (grid.header or [])[:6] == ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
+    return table_from_grid(grid, options, transposed=feature_counts or None)
+
+
+def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Record]:
+    # A long annotation is no fault, and `text_lines` has bounded the file.
+    csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
+    if separator == " ":
+        lines = ("\n" if line.startswith("# ") else line.strip().replace("\t", " ") for line in lines)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    start = 1
+    try:
+        for cells in reader:
+            yield start, cells
+            start = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{source}, line {start} opens a quote that does not close at the end of its cell. "
+            'Close it, or write a quote inside a quoted cell as "".'
+        ) from None
+
+
+def guess_separator(head: list[str]) -> str:
+    """The one that cuts the lines evenly and leaves the most numbers. csv.Sniffer takes "1,5;2,5" for commas."""
+    content = [line for line in head if line.strip() and not line.startswith("# ")]
+    sample = [line[:_SAMPLE_CHARACTERS] for line in content[-_SAMPLE_LINES:]]
+
+    def merit(separator: str) -> tuple[float, int]:
+        rows = [
+            next(csv.reader([line.strip("\n")], delimiter=separator, skipinitialspace=True))
+            for line in sample
+        ]
+        width = Counter(map(len, rows)).most_common(1)[0][0] if rows else 0
+        cells = [cell.strip() for row in rows for cell in row if cell.strip()]
+        if width < 2 or not cells:
+            return 0, 0
+        return sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) / len(cells), 1
+
+    merits = {separator: merit(separator) for separator in "\t;,|"}
+    best = max(merits, key=merits.__getitem__)
+    return " " if merits[best][0] == 0 and merit(" ")[0] > 0.3 else best

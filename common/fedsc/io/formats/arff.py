@@ -1,0 +1,61 @@
+"""Weka's ARFF. SciPy's reader knows neither string attributes nor sparse rows, so this one is our own."""
+
+import csv
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.io.grid import grid_from_layout
+from fedsc.io.layout import Record, given_layout
+from fedsc.io.numbers import NumberReader
+from fedsc.io.options import ReadOptions
+from fedsc.io.roles import table_from_grid
+from fedsc.io.table import Table
+from fedsc.io.text import text_lines
+
+_ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'])*'|"[^"]*"|[^\s{]+)\s*(.+)""", re.IGNORECASE)
+_PAIR = re.compile(r"""(\d+)\s+('(?:\\.|[^'])*'|"[^"]*"|[^,}]+)""")
+
+
+def read(path: Path, options: ReadOptions) -> Table:
+    stripped = ((number, line.strip()) for number, line in enumerate(text_lines(path, options), 1))
+    lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
+    names, defaults, nominal = [], [], []
+    for _, line in lines:
+        if line.lower().startswith("@data"):
+            break
+        if attribute := _ATTRIBUTE.match(line):
+            name, kind = attribute[1].strip("'\""), attribute[2]
+            if not kind.lower().startswith(("numeric", "real", "integer")):
+                nominal.append(len(names))
+            names.append(name)
+            # What a sparse row means by leaving the attribute out.
+            defaults.append(kind.strip("{} ").split(",")[0].strip("'\" ") if kind.startswith("{") else "0")
+    if not names:
+        raise InputError(f"{path} starts as ARFF but declares no @attribute. Check that it is whole.")
+    layout = given_layout(names, _records(lines, defaults, path), path, options)
+    verbatim = options.model_copy(update={"drop": (*options.drop, *(names[place] for place in nominal))})
+    grid = grid_from_layout(layout, path, verbatim, NumberReader(options.model_copy(update={"decimal": "."})))
+    return table_from_grid(grid, options, transposed=False, details=nominal)
+
+
+def _records(lines: Iterator[tuple[int, str]], defaults: list[str], path: Path) -> Iterator[Record]:
+    for number, line in lines:
+        if line.startswith("{"):
+            cells = defaults.copy()
+            for place, value in _PAIR.findall(line):
+                if int(place) >= len(cells) or "}" not in line:
+                    raise InputError(
+                        f"{path}, line {number} is cut short, or names an attribute that is not declared."
+                    )
+                cells[int(place)] = value.strip("'\" ")
+        else:
+            quote = '"' if re.search(r'(^|,)\s*"', line) else "'"
+            separator = "," if "," in line else "\t" if "\t" in line else " "
+            cells = next(
+                csv.reader(
+                    [line], delimiter=separator, quotechar=quote, escapechar="\\", skipinitialspace=True
+                )
+            )
+        yield number, cells

@@ -1,0 +1,52 @@
+"""The Broad Institute's GCT 1.2 and 1.3."""
+
+from itertools import islice
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.io.features import name_key
+from fedsc.io.formats.delimited import records
+from fedsc.io.grid import grid_from_layout
+from fedsc.io.layout import given_layout
+from fedsc.io.limits import require_room
+from fedsc.io.numbers import NumberReader
+from fedsc.io.options import ReadOptions
+from fedsc.io.roles import table_from_grid
+from fedsc.io.table import Table
+from fedsc.io.text import text_lines
+
+
+def read(path: Path, options: ReadOptions) -> Table:
+    filled = (r for r in records(text_lines(path, options), options.separator or "\t", path) if any(r[1]))
+    head = list(islice(filled, 3))
+    sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
+    if len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):
+        raise InputError(
+            f"{path} starts as GCT, but its second line is not its counts of rows and columns, parted by tabs."
+        )
+    n_features, n_samples, n_details, n_side_rows = (*map(int, sizes), 1, 0)[:4]
+    require_room(8 * n_features * n_samples, path, options)
+    header = [name.strip() for name in head[2][1]]
+    while not header[-1]:
+        header.pop()
+    side_rows = {
+        cells[0]: (cells + [""] * len(header))[: len(header)] for _, cells in islice(filled, n_side_rows)
+    }
+    layout = given_layout(header, filled, path, options)
+    layout.side_rows.update(side_rows)
+    details = header[1 : 1 + n_details]
+    keep = tuple(
+        name for name in header[1 + n_details :] if name_key(name) not in map(name_key, options.drop)
+    )
+    reading = options.model_copy(
+        update={"id_column": options.id_column or header[0] or "1", "keep": keep + options.keep}
+    )
+    grid = grid_from_layout(
+        layout, path, reading.model_copy(update={"drop": (*options.drop, *details)}), NumberReader(options)
+    )
+    if grid.values.shape != (n_features, 1 + n_details + n_samples):
+        raise InputError(
+            f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} of "
+            f"{len(header) - 1 - n_details:,}. Correct its second line, or copy the file again if it is cut short."
+        )
+    return table_from_grid(grid, reading, transposed=True, details=range(1, 1 + n_details))

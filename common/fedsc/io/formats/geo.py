@@ -1,0 +1,56 @@
+"""A series matrix from NCBI's Gene Expression Omnibus."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.io.formats.delimited import records
+from fedsc.io.grid import grid_from_layout
+from fedsc.io.layout import Record, given_layout
+from fedsc.io.numbers import NumberReader
+from fedsc.io.options import ReadOptions
+from fedsc.io.roles import table_from_grid
+from fedsc.io.table import Table
+from fedsc.io.text import text_lines
+
+_BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
+
+
+def read(path: Path, options: ReadOptions) -> Table:
+    # The prose about the series is of no use here, and its quotes do not always pair.
+    lines = ("\n" if line.startswith("!Series_") else _paired(line) for line in text_lines(path, options))
+    filled = (record for record in records(lines, options.separator or "\t", path) if any(record[1]))
+    about: dict[str, list[str]] = {}
+    for _, cells in filled:
+        if cells[0].strip() == _BEGIN:
+            break
+        if cells[0] in ("!Sample_title", "!Sample_source_name_ch1"):
+            about[cells[0].removeprefix("!Sample_").removesuffix("_ch1")] = cells
+        for place, cell in enumerate(cells if cells[0].startswith("!Sample_characteristics") else ()):
+            name, colon, value = cell.partition(": ")
+            if colon:
+                about.setdefault(name, [""] * len(cells))[place] = value
+    table = _until_end(filled, path)
+    header, first = next(table, None), next(table, None)
+    if header is None or first is None:
+        raise InputError(
+            f"{path} describes its samples but holds no values, as is usual for sequencing series. "
+            "Download the series' supplementary table of counts instead."
+        )
+    layout = given_layout(header[1], (r for part in ([first], table) for r in part), path, options)
+    layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
+    return table_from_grid(
+        grid_from_layout(layout, path, options, NumberReader(options)), options, transposed=True
+    )
+
+
+def _paired(line: str) -> str:
+    return line.replace('"', "") if line.startswith("!") else line
+
+
+def _until_end(filled: Iterator[Record], path: Path) -> Iterator[Record]:
+    for record in filled:
+        if record[1][0].strip() == _END:
+            return
+        yield record
+    raise InputError(f"{path} has no line {_END}, so it is cut short. Download it again.")

@@ -1,0 +1,46 @@
+"""The sparse text of libsvm and SVMlight."""
+
+import io
+import re
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+
+from fedsc.errors import InputError
+from fedsc.io.arrays import array_table
+from fedsc.io.limits import require_shape
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import Table, quoted
+from fedsc.io.text import text_lines
+
+_VALUE = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)"
+_LINE = re.compile(rf"\s*({_VALUE}(\s+qid:\d+)?(\s+\d{{1,9}}:{_VALUE})*)?\s*(#.*)?\s*")
+
+
+def read(path: Path, options: ReadOptions) -> Table:
+    content = io.BytesIO()
+    content.writelines(line.encode() for line in text_lines(path, options))
+    content.seek(0)
+    try:
+        # Read from 0 whatever the file does, so that an unused first feature cannot shift the others.
+        rows, labels = load_svmlight_file(content, zero_based=True)
+    except (ValueError, OverflowError):
+        for number, line in enumerate(text_lines(path, options), 1):
+            if not _LINE.fullmatch(line):
+                raise InputError(
+                    f"{path}, line {number}: {quoted(line.strip())} is not one label and then index:value pairs."
+                ) from None
+        raise
+    require_shape(rows.shape[0], rows.shape[1], path, options)
+    first = 0 if rows.nnz and rows.indices.min() == 0 else 1
+    width = rows.shape[1] - first
+    if options.feature_names is not None:
+        from fedsc.io.feature_list import read_feature_list
+
+        # The format cannot say that the last features are zero throughout.
+        width = max(width, len(read_feature_list(options.feature_names)))
+    rows = sparse.csr_array((rows.data, rows.indices - first, rows.indptr), (rows.shape[0], width))
+    table = array_table(rows, {"label": np.asarray(labels)}, path, options)
+    return table.noting(f"Feature indices are taken to start at {first}.")

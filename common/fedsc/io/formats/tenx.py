@@ -1,0 +1,81 @@
+"""Cell Ranger's folder of matrix.mtx, barcodes.tsv and features.tsv, or a bare Matrix Market file."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from scipy.io import mmread
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Rows
+from fedsc.io.arrays import array_table
+from fedsc.io.features import repeated
+from fedsc.io.limits import require_room, require_shape
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import Table, listed
+from fedsc.io.text import text_lines, unpacked
+
+
+def read(path: Path, options: ReadOptions) -> Table:
+    if path.is_dir():
+        matrices = sorted(path.glob("*matrix.mtx*"))
+        if len({matrix.name.removesuffix(".gz") for matrix in matrices}) > 1:
+            raise InputError(
+                f"{path} holds several matrices: {listed(m.name for m in matrices)}. Pass one of them."
+            )
+        matrix = matrices[0]
+    else:
+        matrix = path
+    counts = _read_matrix(matrix, options)
+    barcodes, genes = (
+        _companion(matrix, options, "barcodes"),
+        _companion(matrix, options, "features", "genes"),
+    )
+    if barcodes is None and genes is None and not path.is_dir():
+        table = array_table(counts, {}, path, options)
+        return replace(table, transposed=None) if options.features_in is None else table
+    if barcodes is None or genes is None:
+        raise InputError(
+            f"{matrix} needs barcodes.tsv and features.tsv (or genes.tsv) beside it. Copy the whole 10x folder."
+        )
+    if counts.shape != (len(genes), len(barcodes)):
+        raise InputError(
+            f"{matrix} is {counts.shape[0]:,} x {counts.shape[1]:,}, but beside it are {len(genes):,} features "
+            f"and {len(barcodes):,} barcodes. Take all three files from one run."
+        )
+    table = array_table(counts, {}, path, options.model_copy(update={"features_in": "rows"}))
+    return with_genes(replace(table, ids=[cells[0] for cells in barcodes]), genes)
+
+
+def with_genes(table: Table, genes: list[list[str]]) -> Table:
+    """Name the features from lines of id, symbol and kind. Symbols are preferred, where they are distinct."""
+    ids, symbols = tuple(gene[0] for gene in genes), tuple(gene[:2][-1] for gene in genes)
+    names, aliases = (ids, symbols) if repeated(symbols) else (symbols, ids)
+    table = replace(table, features=names, aliases=aliases)
+    kinds, sizes = np.unique([gene[2] for gene in genes if len(gene) > 2], return_counts=True)
+    if len(kinds) > 1:
+        mix = listed(f"{kind} ({size:,})" for kind, size in zip(kinds, sizes, strict=True))
+        return table.noting(
+            f"The features are of several kinds: {mix}. A feature list can choose among them."
+        )
+    return table
+
+
+def _read_matrix(path: Path, options: ReadOptions) -> Rows:
+    sizes = next((line for line in text_lines(path, options) if line.strip() and line[0] != "%"), "").split()
+    height, width, *entries = map(int, sizes)
+    require_shape(max(height, width), min(height, width), path, options)
+    require_room(28 * entries[0] if entries else 8 * height * width, path, options)
+    with unpacked(path) as (stream, _):
+        if stream.peek(2).startswith(b"%%"):
+            return mmread(stream, spmatrix=False)
+    raise InputError(f"{path} does not start with %%MatrixMarket. Use the file as it was written, unedited.")
+
+
+def _companion(matrix: Path, options: ReadOptions, *names: str) -> list[list[str]] | None:
+    prefix = matrix.name.partition("matrix.mtx")[0] if "matrix.mtx" in matrix.name else ""
+    for name in names:
+        for suffix in (".tsv.gz", ".tsv"):
+            if (path := matrix.with_name(prefix + name + suffix)).exists():
+                return [line.strip().split("\t") for line in text_lines(path, options) if line.strip()]
+    return None

@@ -1,0 +1,258 @@
+"""Finding a table among the lines of a file or a sheet: its title, header, rows and footnotes."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, pairwise
+
+from fedsc.errors import InputError
+from fedsc.io.features import name_key
+from fedsc.io.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import counted, listed, quoted
+from fedsc.io.vocabulary import names_features, names_ids
+
+#: A line's number in the file, and its cells.
+Record = tuple[int, list[str]]
+
+# The layout is judged from this many lines and columns.
+_HEAD_LINES, _HEAD_CELLS, _SAMPLE_LINES, _SAMPLE_COLUMNS = 300, 1_000_000, 40, 300
+_SUMMARY = re.compile(
+    r"((grand |sub)?totals?|sum|summe|mean|average|median):?|__(no_feature|ambiguous|too_low_aqual|not_aligned"
+    r"|alignment_not_unique)|n_(unmapped|multimapping|nofeature|ambiguous)",
+    re.IGNORECASE,
+)
+_PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|.*:")
+
+
+@dataclass
+class Layout:
+    header: list[str] | None
+    width: int
+    #: The rows, each of `width` cells. `notes` and `side_rows` are complete once they have been read.
+    body: Iterator[Record] = field(default_factory=lambda: iter(()))
+    notes: list[str] = field(default_factory=list)
+    #: Rows that --truth or --drop names, in a file that has one feature a line.
+    side_rows: dict[str, list[str]] = field(default_factory=dict)
+
+
+def find_layout(records: Iterable[Record], source: object, options: ReadOptions) -> Layout:
+    filled = (record for record in records if any(map(str.strip, record[1])))
+    head: list[Record] = []
+    for record in filled:
+        head.append((record[0], [cell.strip() for cell in record[1]]))
+        enough = len(head) >= _HEAD_LINES or (len(head) > 8 and len(head) * len(record[1]) > _HEAD_CELLS)
+        if enough and record[0] > (options.header_line or 0):
+            break
+    if not head:
+        raise InputError(f"{source} is empty. Check that it was copied or saved whole.")
+    shape = _Shape(head, missing_spellings(options))
+    at, start = shape.find_header(source, options.header_line)
+    header = None if at is None else shape.fitted(head[at][1], head[start:])
+    layout = Layout(header, shape.width if header is None else len(header))
+    if skipped := [line for place, (line, _) in enumerate(head[:start]) if place != at]:
+        lines = (
+            f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines up to line {skipped[-1]}"
+        )
+        layout.notes.append(f"Skipped {lines}, above the table's first row.")
+    if header is None and options.header_line is None:
+        line = head[start][0]
+        layout.notes.append(f"Found no header. If line {line} is one, pass --header-line {line}.")
+    layout.body = _body(chain(head[start:], filled), layout, source, options)
+    return layout
+
+
+def given_layout(header: list[str], rows: Iterator[Record], source: object, options: ReadOptions) -> Layout:
+    """For a format that says where its header is."""
+    layout = Layout([name.strip() for name in header], len(header))
+    layout.body = _body(rows, layout, source, options)
+    return layout
+
+
+class _Shape:
+    """What the table's rows look like, judged from the last lines of its head."""
+
+    def __init__(self, head: list[Record], missing: frozenset[str]) -> None:
+        self.head, self.missing = head, missing
+        full = [cells for _, cells in head if _filled(cells) > 1 and not _is_comment(cells)]
+        sample = (full or [cells for _, cells in head])[-_SAMPLE_LINES:]
+        self.width = Counter(map(len, sample[1:] or sample)).most_common(1)[0][0]
+        self.sample = [cells for cells in sample if len(cells) == self.width]
+        self.most_filled = max(map(_filled, self.sample))
+        self.numeric = []
+        for column in range(min(self.width, _SAMPLE_COLUMNS)):
+            cells = [row[column] for row in self.sample[1:] or self.sample if row[column] not in missing]
+            if cells and 2 * sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) >= len(cells):
+                self.numeric.append(column)
+
+    def find_header(self, source: object, header_line: int | None) -> tuple[int | None, int]:
+        """The places in the head of the header, if there is one, and of the first row."""
+        head = self.head
+        if header_line:
+            at = next((place for place, (line, _) in enumerate(head) if line == header_line), None)
+            if at is None:
+                raise InputError(f"{source}, line {header_line} is empty. Check --header-line.")
+            start = at + 1
+            while start < len(head) - 1 and self._is_wordy(head[start][1]):
+                start += 1
+            return at, start
+        wordy: list[int] = []
+        start = 0
+        for start, (_, cells) in enumerate(head):
+            if header_line is None and self._is_wordy(cells):
+                wordy.append(start)
+            elif not self._is_preamble(cells, after_header=bool(wordy)):
+                break
+        else:
+            return (wordy[0] if wordy else 0), (wordy[0] if wordy else 0) + 1
+        if header_line == 0:
+            return None, start
+        # A line of group names above the header is sparser than it; a comment gives way to a plain line.
+        rank = {place: (not head[place][1][0].startswith("#"), _filled(head[place][1])) for place in wordy}
+        rivals = [place for place in wordy[:-1] if rank[place] >= rank[wordy[-1]] and rank[place][0]]
+        if rivals:
+            first, last = head[rivals[-1]][0], head[wordy[-1]][0]
+            raise InputError(
+                f"{source}: lines {first} and {last} both look like headers. Pass --header-line {first} or "
+                f"--header-line {last} for the one that names the columns; the other is then skipped."
+            )
+        if wordy:
+            return wordy[-1], wordy[-1] + 1 if self._keeps_rows_after(wordy[-1], start) else start
+        return (start, start + 1) if self._is_numeric_header(start) else (None, start)
+
+    def _keeps_rows_after(self, header: int, start: int) -> bool:
+        """Lines between the header and the first full row are rows, unless they are comments or rules."""
+        return any(
+            not _is_comment(cells) and "".join(cells).strip("-=:_")
+            for _, cells in self.head[header + 1 : start]
+        )
+
+    def fitted(self, header: list[str], rows: list[Record]) -> list[str]:
+        """The header with one name a column."""
+        if header[0] == "#" and len(header) > self.width:
+            header = header[1:]
+        header = [header[0].removeprefix("#").strip() or header[0], *header[1:]]
+        while len(header) > self.width and not header[-1]:
+            header.pop()
+        sample = [cells for _, cells in rows[:_SAMPLE_LINES] if _filled(cells) > 1]
+        if sample and all(len(cells) == len(header) + 1 for cells in sample) and any(c[-1] for c in sample):
+            # R's write.table gives the row names no heading.
+            firsts = [cells[0] for cells in sample]
+            if not all(NUMBER_LIKE.fullmatch(cell) for cell in firsts) or (
+                all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)
+            ):
+                return ["", *header]
+        return header
+
+    def _words(self, cells: list[str]) -> int:
+        chosen = (cells[column] for column in self.numeric if column < len(cells))
+        return sum(cell not in self.missing and not NUMBER_LIKE.fullmatch(cell) for cell in chosen)
+
+    def _is_wordy(self, cells: list[str]) -> bool:
+        if not "".join(cells).strip("-=:_") or len(cells) < self.most_filled - 1:
+            return False
+        if self.width > 1 and _filled(cells) == 1 and cells[0]:
+            return False
+        words = self._words(cells)
+        if 2 * words > len(self.numeric):
+            return True
+        return words > 0 and not any(
+            cell and (cell in self.missing or NUMBER_LIKE.fullmatch(cell)) for cell in cells
+        )
+
+    def _is_preamble(self, cells: list[str], *, after_header: bool) -> bool:
+        if _is_comment(cells) or not "".join(cells).strip("-=:_"):
+            return True
+        if after_header:
+            return False
+        lone = _filled(cells) == 1 and self.most_filled > 2
+        sparse = lone or 2 * _filled(cells) <= self.most_filled or len(cells) < self.most_filled - 1
+        first = next(cell for cell in cells if cell)
+        if first in self.missing or NUMBER_LIKE.fullmatch(first):
+            return False
+        return sparse or (bool(cells[0]) and _filled(cells) == 1 < self.most_filled)
+
+    def _is_numeric_header(self, place: int) -> bool:
+        """Years, wavelengths and pandas' 0, 1, 2 are names, though they look like values."""
+        cells, below = self.head[place][1], [cells for _, cells in self.head[place + 1 : place + 6]]
+        if not self.numeric:
+            return True
+        if not below:
+            return False
+        if names_ids(cells[0]) or names_features(cells[0]):
+            return True
+        if not cells[0] and all(row[0] for row in below) and (0 not in self.numeric or below[0][0] in "01"):
+            return all(cells[1 : self.most_filled])
+        if 0 not in self.numeric and all(len(row) == len(cells) + 1 and row[-1] for row in below):
+            return True
+        numbers = [cell for cell in cells if NUMBER_LIKE.fullmatch(cell)]
+        if self._words(cells) and all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers):
+            return True
+        return _is_series(cells) and not any(map(_is_series, below))
+
+
+def _is_series(cells: list[str]) -> bool:
+    numbers = [float(cell) for cell in cells[:_SAMPLE_COLUMNS] if re.fullmatch(r"\d+(\.\d+)?", cell)]
+    steps = [after - before for before, after in pairwise(numbers)]
+    if len(steps) < 2 or len(numbers) < min(len(cells), _SAMPLE_COLUMNS) - 3:
+        return False
+    if set(steps) == {1} and (numbers[0] == 0 or 1800 < numbers[0] < 2200 or len(steps) > 4):
+        return True
+    return len(steps) > 10 and (min(steps) > 0 or max(steps) < 0)
+
+
+def _filled(cells: list[str]) -> int:
+    return len(cells) - cells.count("")
+
+
+def _is_comment(cells: list[str]) -> bool:
+    """A row may have the id "#12"."""
+    if not cells[0].startswith("#") or cells[0].upper().startswith(
+        ("#N/A", "#DIV", "#VALUE", "#REF", "#NUM")
+    ):
+        return False
+    return cells[0].startswith(("# ", "##")) or _filled(cells) == 1
+
+
+def _body(
+    records: Iterator[Record], layout: Layout, source: object, options: ReadOptions
+) -> Iterator[Record]:
+    width, header = layout.width, layout.header
+    named = {name_key(name) for name in (*options.drop, options.truth) if name}
+    named -= set(map(name_key, header or ()))
+    # Lines that are footnotes or totals if nothing follows them, and rows if something does.
+    held: list[Record] = []
+    comments = headers = 0
+
+    def fitted(line: int, cells: list[str]) -> Record:
+        if len(cells) < width or any(map(str.strip, cells[width:])):
+            raise InputError(
+                f"{source}, line {line} has {counted(len(cells), 'cell')}, and "
+                f"{'the header has' if header else 'other lines have'} {width:,}. Look for a lost cell, a file "
+                "cut short, or a separator inside an unquoted cell; --separator and --header-line may help."
+            )
+        return line, cells[:width]
+
+    for line, cells in records:
+        first = cells[0].strip()
+        lone = len(cells) < 2 or not (cells[1] or any(map(str.strip, cells[2:])))
+        if first.startswith("#") and (_is_comment(cells) or (len(cells) < width and " " in first)):
+            comments += 1
+        elif header and first == header[0] and [cell.strip() for cell in cells[:width]] == header:
+            headers += 1
+        elif named and name_key(first) in named:
+            layout.side_rows[first] = fitted(line, cells)[1]
+        elif _SUMMARY.fullmatch(first) or (width > 1 and lone and (held or _PROSE.match(first))):
+            held.append((line, cells))
+        else:
+            while held:
+                yield fitted(*held.pop(0))
+            yield (line, cells) if len(cells) == width else fitted(line, cells)
+    if comments:
+        layout.notes.append(f"Skipped {counted(comments, 'comment line')}.")
+    if headers:
+        layout.notes.append(f"Skipped {counted(headers, 'repeat')} of the header.")
+    if held:
+        what = listed((cells[0] for _, cells in held), 3) if len(held) > 1 else quoted(held[0][1][0])
+        layout.notes.append(f"Skipped the totals or notes under the table, from line {held[0][0]}: {what}.")

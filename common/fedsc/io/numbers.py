@@ -1,0 +1,113 @@
+"""Reading cells of text as numbers, however the locale wrote them."""
+
+import copy
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Floats
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import quoted
+
+_MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
+#: Anything that may be a number in some locale.
+NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?")
+_EXPONENT = r"([eE][-+]?\d+)?"
+_PLAIN = rf"^-?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
+_SPACERS = " '\u2019\u00a0\u202f"
+_SIGN = "^[-+\u2212]?"
+
+
+def missing_spellings(options: ReadOptions) -> frozenset[str]:
+    usual = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)}
+    return frozenset({"", "NaN", "-nan", *usual, *(word.strip() for word in options.missing)})
+
+
+class NumberReader:
+    """Reads a file's cells block by block. The first block that shows a decimal mark settles it."""
+
+    def __init__(self, options: ReadOptions, *, dot_may_group: bool = False) -> None:
+        self.mark: str | None = options.decimal
+        self._missing = pa.array(missing_spellings(options))
+        self._dot_may_group = dot_may_group
+        # "1,234" is read as 1234 only in a file that shows, or whose user says, that it groups thousands.
+        self._grouped = options.decimal is not None
+
+    def follower(self) -> "NumberReader":
+        """A reader that goes by what this one has settled, and settles nothing for it."""
+        return copy.copy(self)
+
+    def read(self, cells: Any, where: Callable[[int], str]) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each cell's value (NaN if it has none), and whether it is a word: neither number nor missing."""
+        cells = pc.if_else(pc.is_in(cells, self._missing), pa.scalar(None, cells.type), cells)
+        if self.mark is None:
+            self._settle_mark(cells, where)
+        if self.mark != ",":
+            try:
+                return _floats(cells), np.zeros(len(cells), bool)
+            except pa.ArrowInvalid:
+                pass
+        plain = self._in_plain_spelling(cells)
+        valid = pc.match_substring_regex(plain, _PLAIN)
+        values = _floats(pc.if_else(valid, plain, pa.scalar(None, cells.type)))
+        return values, ~_mask(valid, null=True)
+
+    def _in_plain_spelling(self, cells: Any) -> Any:
+        mark, other = (",", ".") if self.mark == "," else (".", ",")
+        self._grouped = self._grouped or bool(_matches(cells, _surely_grouped(mark, other)).any())
+        groupers = f"[{_SPACERS}{other if self._grouped else ''}]"
+        grouped = pc.match_substring_regex(
+            cells, rf"{_SIGN}[1-9]\d{{0,2}}({groupers}\d{{3}})+([{mark}]\d*)?$"
+        )
+        if pc.any(grouped).as_py():
+            cells = pc.if_else(grouped, pc.replace_substring_regex(cells, groupers, ""), cells)
+        if mark == ",":
+            cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
+        return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
+
+    def _settle_mark(self, cells: Any, where: Callable[[int], str]) -> None:
+        votes, unsure = {}, {}
+        for mark, other in ((".", ","), (",", ".")):
+            if not pc.any(pc.match_substring(cells, mark)).as_py():
+                continue
+            unsure[mark] = _matches(cells, rf"{_SIGN}[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
+            decimal = _matches(cells, rf"{_SIGN}[\d{_SPACERS}]*[{mark}]\d+{_EXPONENT}$") & ~unsure[mark]
+            votes[mark] = votes.get(mark, 0) + decimal.sum()
+            for decimal_mark, grouper in ((mark, other), (other, mark)):
+                sure = _matches(cells, _surely_grouped(decimal_mark, grouper))
+                votes[decimal_mark] = votes.get(decimal_mark, 0) + sure.sum()
+        if any(votes.values()):
+            self.mark = max(votes, key=votes.__getitem__)
+            return
+        for mark, mask in sorted(unsure.items()):
+            if mask.any() and (mark == "," or self._dot_may_group):
+                at = int(mask.argmax())
+                raise InputError(
+                    f"{where(at)}: {quoted(cells[at].as_py())} may be a decimal or may group thousands. "
+                    'Name the decimal mark: pass --decimal "," or --decimal ".".'
+                )
+            if mask.any():
+                self.mark = mark
+
+
+def _surely_grouped(mark: str, grouper: str) -> str:
+    group = rf"[{grouper}]\d{{3}}"
+    return rf"{_SIGN}[1-9]\d{{0,2}}(({group})+[{mark}]\d+|({group}){{2,}})$"
+
+
+def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
+    return _mask(pc.match_substring_regex(cells, pattern), null=False)
+
+
+def _mask(flags: Any, *, null: bool) -> NDArray[np.bool_]:
+    return np.asarray(flags.fill_null(null).to_numpy(zero_copy_only=False))
+
+
+def _floats(cells: Any) -> Floats:
+    return np.asarray(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))

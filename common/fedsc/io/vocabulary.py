@@ -1,0 +1,84 @@
+"""What the names of columns and rows usually mean."""
+
+import re
+from collections.abc import Sequence
+
+_ROW_WORDS = (
+    "sample|subject|patient|participant|specimen|individual|record|case|cell|row|obs|observation|donor"
+)
+_IDS = re.compile(
+    rf"(.* )?(id|identifier|barcodes?)|index|idx|unnamed 0|row ?names?|names?|mrn|no|nr|#"
+    rf"|({_ROW_WORDS})s?( ?(id|name|number|num|no|nr|code))?"
+)
+_LABELS = re.compile(
+    r"(.* )?(labels?|class|cluster|(sub)?type)|target|y|truth|group|category|outcome|diagnosis|batch|site"
+    r"|celltype|fold|split|leiden|louvain|seurat clusters"
+)
+_FEATURES = re.compile(
+    r"(ensembl |entrez |hugo |hgnc |external )?(gene|probe|probe ?set|feature|transcript|protein|otu|peptide"
+    r"|metabolite)s?( ?(id|name|symbol)s?)?|(hugo |hgnc )?symbol|id ref|target id|tracking id|ensembl( id)?"
+)
+_GENE_DETAILS = re.compile(r"chr(om(osome)?)?|start|end|stop|strand|(gene |effective )?length|width|entrez.*")
+
+_SURE_FEATURE = re.compile(
+    r"ENS[A-Z]*[GTP]\d{6,}.*|\d+(_[a-z])?_at|ILMN_\d+|cg\d{8}|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}|Y[A-P][LR]\d{3}[CW].*"
+    r"|(?i:(gene|feature|feat|probe|pixel|px|protein|otu|var|dim|pc)[-_ .]?\d+)"
+)
+_SURE_ROW = re.compile(
+    rf"(.*[_:])?[ACGT]{{12,}}([-_.]\w+)?|GSM\d+.*|[SED]RR\d+.*|TCGA[-.].*|GTEX[-.].*|.*\.[bs]am"
+    rf"|(?i:({_ROW_WORDS})[-_ .]?\d+.*)"
+)
+_SYMBOL = re.compile(r"[A-Z][A-Za-z0-9]{1,9}([-.][A-Za-z0-9.]+)?")
+_LOOKED_AT = 200
+
+
+def _words(name: str) -> str:
+    return " ".join(re.sub(r"(?<=[a-z])(?=I[Dd]$)|[-_.:]", " ", name).lower().split())
+
+
+def names_ids(name: str) -> bool:
+    return bool(_IDS.fullmatch(_words(name)))
+
+
+def names_labels(name: str) -> bool:
+    return bool(_LABELS.fullmatch(_words(name)))
+
+
+def names_features(name: str) -> bool:
+    """Whether a column of this name holds the names of features."""
+    return bool(_FEATURES.fullmatch(_words(name)))
+
+
+def names_gene_details(name: str) -> bool:
+    return bool(_GENE_DETAILS.fullmatch(_words(name)))
+
+
+def names_samples(name: str) -> bool:
+    return bool(re.match(rf"({_ROW_WORDS}|barcode)", _words(name)))
+
+
+def are_features(names: Sequence[str]) -> bool:
+    return _mostly(_SURE_FEATURE, names)
+
+
+def are_samples(names: Sequence[str]) -> bool:
+    return _mostly(_SURE_ROW, names)
+
+
+def may_be_genes(names: Sequence[str]) -> bool:
+    """Gene symbols start in many ways, where serial ids (S01, S02) start in few. Tickers do too."""
+    some = names[:_LOOKED_AT]
+    stems = {re.sub(r"\d.*", "", name) for name in some}
+    coded = sum(name.isupper() or any(map(str.isdigit, name)) for name in some)
+    return _mostly(_SYMBOL, some) and len(stems) > max(3, len(some) // 5) and 2 * coded > len(some)
+
+
+def are_serial(names: Sequence[str]) -> bool:
+    some = names[:_LOOKED_AT]
+    stems = {re.sub(r"\d+", "0", name) for name in some}
+    return all("0" in stem for stem in stems) and len(stems) <= max(1, len(some) // 3)
+
+
+def _mostly(pattern: re.Pattern[str], names: Sequence[str]) -> bool:
+    some = names[:_LOOKED_AT]
+    return 2 * sum(bool(pattern.fullmatch(name)) for name in some) > len(some)
