@@ -5,3 +5,11 @@ import typer
 
 def register(app: typer.Typer) -> None:
     """Add these commands to `fedsc`."""
+    from fedsc_cli.offline import counts, features, inspection, predict, simulate, split
+
+    app.command("inspect")(inspection.inspect)
+    app.command("simulate")(simulate.simulate)
+    app.command("split")(split.split)
+    app.command("predict")(predict.predict)
+    app.command("counts")(counts.counts)
+    app.add_typer(features.app, name="features")

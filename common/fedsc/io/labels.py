@@ -6,8 +6,13 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from pathlib import Path
 
-from fedsc.federated.values import Labelling
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Ints, Labelling
 from fedsc.io.atomic import replacing
+from fedsc.io.options import ReadOptions
+from fedsc.io.text import readable, text_lines
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
@@ -20,6 +25,16 @@ def write_labels(path: Path | str, ids: Sequence[str], labelling: Labelling) -> 
     confidence = (f"{value:.4f}" for value in labelling.confidence.tolist())
     lines = zip(ids, labelling.labels.tolist(), confidence, strict=True)
     write_csv(Path(path), ("id", "label", "confidence"), lines)
+
+
+def read_labels(path: Path) -> Ints:
+    with readable(path, "a labels file"):
+        lines = csv.reader(text_lines(path, ReadOptions()))
+        if next(lines, [])[:2] != ["id", "label"]:
+            raise InputError(
+                f"{path} does not start with id,label. Pass a .labels.csv file as fedsc wrote it."
+            )
+        return np.fromiter((int(line[1]) for line in lines if line), np.int32)
 
 
 def write_csv(path: Path, header: Sequence[str], lines: Iterable[Iterable[object]]) -> None:

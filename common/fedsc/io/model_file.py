@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -11,10 +11,12 @@ from pydantic import BaseModel
 from fedsc.errors import InputError
 from fedsc.federated.values import SiteModel
 from fedsc.io.atomic import replacing
+from fedsc.io.features import feature_digest
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.options import ReadOptions
+from fedsc.io.preparation import prepare
 from fedsc.io.recipe import Recipe
-from fedsc.io.table import Scaling
+from fedsc.io.table import Scaling, Table, counted
 from fedsc.io.text import readable
 
 _FORMAT = "fedsc-model"
@@ -31,6 +33,27 @@ class SavedModel:
     recipe: Recipe
     #: What the recipe learned from the site's rows: `Table.scaling`.
     scaling: Scaling | None = None
+    #: Where the features have names that the model's maker never saw: their `feature_digest`.
+    digest: str | None = None
+
+    def prepare(self, table: Table) -> Table:
+        """New rows, matched and preprocessed as the job's were."""
+        if self.features is None and self.recipe.kind != "images":
+            if table.features is not None and self.digest in (
+                None,
+                feature_digest(replace(table, features=None)),
+            ):
+                note = "The model's features have no names, so the columns are taken in the file's order."
+                table = replace(table.noting(note), features=None)
+            elif self.digest not in (None, feature_digest(table)):
+                raise InputError(f"{table.source} does not have the job's features. Give exactly those.")
+        table = prepare(table, self.features, self.recipe, scaling=self.scaling)
+        if table.n_features != self.model.model.n_features:
+            raise InputError(
+                f"{table.source} has {counted(table.n_features, 'feature')}, and the model has "
+                f"{self.model.model.n_features:,}. Give rows with the features that the job used."
+            )
+        return table
 
 
 class _Description(BaseModel):
@@ -38,13 +61,16 @@ class _Description(BaseModel):
     version: int = _VERSION
     features: tuple[str, ...] | None
     recipe: Recipe
+    digest: str | None = None
 
 
 def save_model(path: Path | str, saved: SavedModel) -> None:
     from fedsc.wire.clustering import encode_site_model
 
     parts = {
-        "model.json": _Description(features=saved.features, recipe=saved.recipe).model_dump_json().encode(),
+        "model.json": _Description(features=saved.features, recipe=saved.recipe, digest=saved.digest)
+        .model_dump_json()
+        .encode(),
         "model.pb": encode_site_model(saved.model),
     }
     if saved.scaling is not None:
@@ -77,4 +103,4 @@ def load_model(path: Path | str) -> SavedModel:
             if not np.isfinite(values).all() or (values[1] <= 0).any():
                 raise ValueError("its means and deviations are out of range")
             scaling = Scaling(*values)
-    return SavedModel(model, description.features, description.recipe, scaling)
+    return SavedModel(model, description.features, description.recipe, scaling, description.digest)

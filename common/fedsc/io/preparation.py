@@ -1,7 +1,8 @@
 """From a table as read to the rows that a job clusters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fedsc.io.missing import place
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import ORIENTATION_QUESTION, read_table
 from fedsc.io.recipe import Recipe
-from fedsc.io.table import Scaling, Table, as_dense, blocks, counted, listed
+from fedsc.io.table import RowNumbers, Scaling, Table, as_dense, blocks, counted, listed
 
 
 def prepare(
@@ -36,25 +37,29 @@ def prepare(
     return table
 
 
-def oriented(table: Table, names: Sequence[str] | None) -> Table:
-    """The table read the way round that known feature names call for."""
+def oriented(
+    table: Table, names: Sequence[str] | None, *, read: Callable[[Path, ReadOptions], Table] = read_table
+) -> Table:
+    """The table read as known feature names call for. Raises InputError if its orientation stays open."""
     if names and table.origin is not None:
         path, options = table.origin
-        across, down = overlap(table.features, names), overlap(table.ids[: 20 * len(names) + 10**5], names)
-        if options.features_in is None and down > max(across, len(names) // 2) and table.ids[0] != "0":
+        across = max(overlap(table.features, names), overlap(table.aliases, names))
+        down = 0 if isinstance(table.ids, RowNumbers) else overlap(table.ids, names)
+        least = 0 if table.transposed is None else len(names) // 2
+        if options.features_in is None and down > max(across, least):
             side = "columns" if table.transposed else "rows"
             options = options.model_copy(update={"features_in": side})
-            table = read_table(path, options).noting(f"The job's feature names are in the file's {side}.")
-        elif across and table.transposed is None:
+            table = read(path, options).noting(f"The job's feature names are in the file's {side}.")
+        elif across > down and table.transposed is None:
             notes = tuple(note for note in table.notes if note != ORIENTATION_QUESTION)
             table = replace(table, transposed=False, notes=notes)
+        # A column that looked like an id or a label is a feature after all, if the job lists it.
         wanted = set(map(name_key, names)) - set(map(name_key, (*options.drop, options.truth or "")))
+        wanted -= set(map(name_key, table.features or ()))
         if kept := tuple(name for name in table.annotations if name_key(name) in wanted):
             side = "rows" if table.transposed else "columns"
-            table = read_table(
-                path, options.model_copy(update={"keep": options.keep + kept, "features_in": side})
-            )
-    if table.transposed is None and not names:
+            table = read(path, options.model_copy(update={"keep": options.keep + kept, "features_in": side}))
+    if table.transposed is None:
         raise InputError(f"{table.source}: {ORIENTATION_QUESTION}")
     return table
 

@@ -1,0 +1,89 @@
+"""`fedsc inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedsc.errors import InputError
+from fedsc.io import ReadOptions, feature_digest, read_feature_list
+from fedsc.io.features import match_features
+from fedsc.io.formats.detection import detect_format
+from fedsc.io.inspection import suspicions
+from fedsc.io.missing import find_gaps, without_gaps
+from fedsc.io.preparation import oriented
+from fedsc.io.reading import read_as_stored
+from fedsc.io.table import RowNumbers, Table, as_dense, listed, quoted
+from fedsc_cli.offline.options import FeatureList, with_reading_flags
+
+_CORNER = 5
+
+
+@with_reading_flags
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A table, or a folder of images or 10x files.")],
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    features: FeatureList = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Show how a file is read, and what is suspect in it."""
+    table, doubts = read_as_stored(file, reading), []
+    if features is not None:
+        wanted = read_feature_list(features)
+        table = oriented(table, wanted, read=read_as_stored)
+        try:
+            match_features(table, wanted)
+            table = table.noting(f"It has all {len(wanted):,} features of {features}.")
+        except InputError as mismatch:
+            doubts.append(str(mismatch))
+    gaps = find_gaps(table)
+    if reading.impute is not None and not gaps.infinite:
+        table = without_gaps(table, reading)
+    elif gaps.message:
+        doubts.append(gaps.message)
+    doubts += suspicions(table)
+    corner = as_dense(table.rows[:_CORNER, :_CORNER]).astype(float).tolist()
+    kind = detect_format(file, reading).name
+    layout = {False: "columns", True: "rows", None: "unknown"}[table.transposed]
+    if as_json:
+        facts = {
+            "version": 1,
+            "format": kind,
+            "rows": table.n_rows,
+            "features": table.n_features,
+            "features_in": layout,
+            "sparse": table.is_sparse,
+            "missing_cells": gaps.missing,
+            "feature_digest": feature_digest(table),
+            "first_ids": list(table.ids[:_CORNER]),
+            "first_features": table.features and table.features[:_CORNER],
+            "first_values": [[value if value - value == 0 else None for value in row] for row in corner],
+            "annotations": list(table.annotations),
+            "notes": table.notes,
+            "warnings": doubts,
+        }
+        typer.echo(json.dumps(facts, indent=2))
+        return
+    typer.echo(f"{file}: read as {kind}{', sparse' if table.is_sparse else ''}")
+    ids = "numbered from 0" if isinstance(table.ids, RowNumbers) else listed(table.ids[:3]) + ", ..."
+    names = listed(table.features[:3]) + ", ..." if table.features else "unnamed"
+    typer.echo(f"  rows         {table.n_rows:,}: {ids}\n  features     {table.n_features:,}: {names}")
+    if table.annotations:
+        typer.echo(f"  annotations  {listed(table.annotations)}")
+    typer.echo(f"  digest       {feature_digest(table)[:16]}\n\n{_corner_text(table, corner)}")
+    for heading, lines in (("Notes", table.notes), ("Suspect", doubts)):
+        if lines:
+            typer.echo(f"\n{heading}\n" + "\n".join(f"  - {line}" for line in lines))
+
+
+def _corner_text(table: Table, corner: list[list[float]]) -> str:
+    names = table.features or [str(at + 1) for at in range(_CORNER)]
+    lines = [["", *(quoted(name)[1:-1][:18] for name in names[: len(corner[0])])]]
+    lines += [
+        [quoted(table.ids[at])[1:-1][:30], *(f"{value:.6g}" for value in row)]
+        for at, row in enumerate(corner)
+    ]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("".join(c.rjust(w + 2) for c, w in zip(line, widths, strict=True)) for line in lines)

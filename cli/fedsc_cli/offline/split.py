@@ -1,0 +1,86 @@
+"""`fedsc split`."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+
+from fedsc.errors import InputError
+from fedsc.io import ReadOptions, read_table
+from fedsc.io.dealing import deal, write_part
+from fedsc.io.preparation import oriented
+from fedsc.io.table import counted, listed, quoted
+from fedsc.io.vocabulary import names_labels
+from fedsc.report.scores import class_names
+from fedsc_cli.offline.files import make_folder, protect, show_notes
+from fedsc_cli.offline.options import with_reading_flags
+
+_USUAL_TRUTHS = ("y", "label", "labels", "class", "target", "truth", "gnd", "folder")
+
+
+@with_reading_flags
+def split(
+    file: Annotated[Path, typer.Argument(help="A table, best with a column of known classes.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the sites' files.")],
+    sites: Annotated[int | None, typer.Option(min=1, help="How many sites to deal the rows to.")] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Or: one site for each value of this column.")
+    ] = None,
+    classes_per_site: Annotated[
+        int | None, typer.Option(min=1, help="Give a site only this many classes.")
+    ] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option("--format", metavar="csv|npz", help="Default: csv for dense, named features."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Deal a labelled file out to site files, for a trial."""
+    if (sites is None) == (by is None) or (by and classes_per_site):
+        raise InputError("Pass either --sites N, perhaps with --classes-per-site, or --by NAME.")
+    if kind not in (None, "csv", "npz"):
+        raise InputError(f"--format {quoted(kind)} is not known. Choose csv or npz.")
+    table = oriented(
+        read_table(file, reading.model_copy(update={"drop": (*reading.drop, *([by] if by else []))})), None
+    )
+    show_notes(table)
+    truth = reading.truth or next((name for name in table.annotations if name.lower() in _USUAL_TRUTHS), None)
+    if classes_per_site and truth is None:
+        raise InputError("--classes-per-site needs the known classes. Name their column with --truth.")
+    classes = np.zeros(table.n_rows) if truth is None else class_names(table.column(truth))
+    if sites is not None:
+        if sites > table.n_rows:
+            raise InputError(
+                f"{counted(table.n_rows, 'row')} are too few for {sites:,} sites. Lower --sites."
+            )
+        places = deal(classes, sites, classes_per_site, np.random.default_rng(seed))
+        names = [f"site-{site + 1:0{len(str(sites))}}" for site in range(sites)]
+    else:
+        values, places = np.unique(class_names(table.column(by or "")), return_inverse=True)
+        names = ["site-" + (re.sub(r"[^\w-]+", "_", value)[:50] or "unknown") for value in values.tolist()]
+        if len({name.casefold() for name in names}) < len(names):
+            raise InputError(
+                f"Some values of {quoted(by)} would share a file name: {listed(values)}. Rename them."
+            )
+
+    kind = kind or ("csv" if table.features and not table.is_sparse else "npz")
+    paths = [out / f"{name}.{kind}" for name in names]
+    protect([file], paths)
+    if stale := sorted(set(out.glob("site-*")) - set(paths)):
+        raise InputError(
+            f"{out} holds {listed(p.name for p in stale)} from another split. Choose another --out."
+        )
+    make_folder(out)
+    # Under a name like these the column is never read back as a feature.
+    known = {} if truth is None else {truth if names_labels(truth) else "label": table.column(truth)}
+    for place, path in enumerate(paths):
+        members = np.flatnonzero(places == place)
+        write_part(path, table, members, known)
+        held = f", {len(np.unique(classes[members]))} of {len(np.unique(classes))} classes" if known else ""
+        typer.echo(f"{path}: {counted(len(members), 'row')}{held}")
+    for name in known:
+        typer.echo(f"To score a simulation of them, pass --truth {quoted(name)}.")

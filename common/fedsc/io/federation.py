@@ -1,0 +1,82 @@
+"""Reading every site's file in one process, as a simulation does."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.io.features import feature_digest, name_key, overlap
+from fedsc.io.options import ReadOptions
+from fedsc.io.preparation import oriented, prepare
+from fedsc.io.reading import read_table
+from fedsc.io.recipe import Recipe
+from fedsc.io.table import Table, counted, listed, quoted
+
+
+def site_files(files: Sequence[Path]) -> dict[str, Path]:
+    """Each file under its stem: "north" for north.csv and for north.csv.gz."""
+    sites: dict[str, Path] = {}
+    for file in files:
+        plain = file.with_suffix("") if file.suffix in (".gz", ".bz2", ".xz") else file
+        site = file.resolve().name if file.is_dir() else plain.stem
+        # Where the file system ignores letter case, the sites' outputs would fall together.
+        if twin := next((other for name, other in sites.items() if name.casefold() == site.casefold()), None):
+            raise InputError(f"{twin} and {file} would both be the site {quoted(site)}. Rename one of them.")
+        sites[site] = file
+    return sites
+
+
+def read_sites(
+    files: Mapping[str, Path], options: ReadOptions, features: Sequence[str] | None, recipe: Recipe
+) -> dict[str, Table]:
+    """Each site's prepared table. Raises InputError unless all have the same features."""
+    tables = {site: read_table(file, options) for site, file in files.items()}
+    names = None if features else _evident_features(list(tables.values()))
+    for site, table in tables.items():
+        tables[site] = prepare(
+            table if table.transposed is not None else oriented(table, names), features, recipe
+        )
+    first, *others = tables.values()
+    for other in others:
+        if feature_digest(other) != feature_digest(first):
+            raise InputError(_difference(first, other))
+    return tables
+
+
+def _evident_features(tables: list[Table]) -> Sequence[str] | None:
+    """Names that are surely features: those of a file that leaves no doubt, or those that two files share."""
+    if sure := next(
+        (table.features for table in tables if table.transposed is not None and table.features), None
+    ):
+        return sure
+    if len(tables) < 2:
+        return None
+    one, two = tables[:2]
+    shared = [
+        names
+        for names in (one.features, one.ids)
+        if names and max(overlap(two.features, names), overlap(two.ids, names)) == len(names)
+    ]
+    return shared[0] if len(shared) == 1 else None
+
+
+def _difference(one: Table, two: Table) -> str:
+    if one.features is None and two.features is None:
+        return (
+            f"{one.source} has {counted(one.n_features, 'feature')}, and {two.source} has {two.n_features:,}. "
+            "Every site needs the same features: see how each is read with `fedsc inspect`."
+        )
+    if one.features is None or two.features is None:
+        named, bare = (two, one) if one.features is None else (one, two)
+        return (
+            f"{named.source} names its features and {bare.source} does not, so they cannot be matched. "
+            "Save it with names, or pass --feature-names FILE."
+        )
+    parts = []
+    for table, other in ((one, two), (two, one)):
+        keys = set(map(name_key, other.features or ()))
+        if own := [name for name in table.features or () if name_key(name) not in keys]:
+            parts.append(" ".join([f"Only {table.source} has {listed(own)}.", *table.notes]))
+    return (
+        f"The sites' features differ. {' '.join(parts)} Make a list with `fedsc features export` and "
+        "`fedsc features common`, and pass it as --features."
+    )

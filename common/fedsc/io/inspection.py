@@ -1,0 +1,38 @@
+"""What is suspect in a table's values."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedsc.io.table import Table, as_dense, blocks, counted, listed, quoted
+
+_SAMPLE_CELLS = 4_000_000
+# One feature with this share of the rows' squared length decides their directions alone.
+_DOMINANT_SHARE = 0.9
+_CODES = (-999, -9999, -99, 9999, 99999)
+
+
+def suspicions(table: Table) -> Iterator[str]:
+    """Plain sentences. Those about features are judged from a sample of a large table."""
+    rows, names = table.rows, table.features or [str(at + 1) for at in range(table.n_features)]
+    blank = np.concatenate([np.asarray((rows[block] != 0).sum(axis=1)) == 0 for block in blocks(rows)])
+    if blank.any():
+        ids = listed(table.ids[row] for row in np.flatnonzero(blank).tolist())
+        yield f"All zero, and so never given a cluster: {counted(int(blank.sum()), 'row')} ({ids})."
+    step = -(-table.n_rows * table.n_features // _SAMPLE_CELLS)
+    some = np.nan_to_num(as_dense(rows[::step]).astype(np.float64), posinf=0, neginf=0)
+    among = f" (in a sample of {len(some):,} rows)" if step > 1 else ""
+    if copies := len(some) - len({row.tobytes() for row in some}):
+        yield f"The same as an earlier row{among}: {counted(copies, 'row')}."
+    if len(some) > 1 and len(flat := np.flatnonzero((some == some[0]).all(axis=0))):
+        yield f"Constant{among}: {counted(len(flat), 'feature')} ({listed((names[at] for at in flat), 5)})."
+    for code in _CODES:
+        hits = (some == code).any(axis=0)
+        if hits.any() and np.abs(some[:, hits][some[:, hits] != code]).max(initial=0) < abs(code) / 2:
+            yield f"{code} stands far from the other values. If it means a missing cell, pass --missing={code}."
+    squares = ((some / (np.abs(some).max() or 1)) ** 2).sum(axis=0)
+    counts = some.min() >= 0 and some.max() > 1 and (some % 1 == 0).all() and table.n_features >= 100
+    if table.n_features > 2 and squares.max() > _DOMINANT_SHARE * squares.sum():
+        yield f"{quoted(names[squares.argmax()])} dwarfs the other features. Consider --recipe standardise."
+    elif counts and table.image_shape is None and some.max() != 255:
+        yield "The values are whole and never negative. If they are counts, consider --recipe counts."

@@ -1,0 +1,115 @@
+"""A job's result as a folder of files that other programs can read."""
+
+import hashlib
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from fedsc.federated.values import SiteModel
+from fedsc.io import SavedModel, save_model
+from fedsc.io.atomic import replacing, write_text
+from fedsc.io.labels import write_csv
+from fedsc.report.figures import affinity_figure, counts_figure, evidence_figure
+from fedsc.report.job_page import job_report
+from fedsc.report.markers import centre_contrasts, markers
+from fedsc.report.methods import methods_paragraph, versions
+from fedsc.report.record import JobRecord, SiteRecord
+
+_VERSION = 1
+_MARKERS = 50
+
+
+def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
+    """Write the export and return its files. The manifest comes last, so it marks a whole export."""
+    folder, result, found = Path(folder), record.result, record.result.diagnostics
+    contents: dict[str, str] = {}
+
+    def file(name: str, meaning: str) -> Path:
+        contents[name] = meaning
+        return folder / name
+
+    saved = SavedModel(SiteModel(result.model), record.features, record.recipe, digest=record.feature_digest)
+    save_model(file("global.model", "The global subspaces, for `fedsc predict`."), saved)
+    write_text(file("report.html", "The operator's report."), job_report(record))
+    write_text(file("methods.txt", "The methods paragraph."), methods_paragraph(record) + "\n")
+
+    labels, before = range(result.n_clusters), f"{record.unit}, from before the sites' own reassignment"
+    clusters = [f"cluster {label}" for label in labels]
+    names = record.features or [f"feature {at + 1}" for at in range(result.model.n_features)]
+    size_column = f"{record.unit.replace(' ', '_')}_before_reassignment"
+    write_csv(
+        file("clusters.csv", f"Each cluster's stability, and its {before}."),
+        ("cluster", size_column, "sites", "stability"),
+        zip(labels, result.counts.sum(axis=0), (result.counts > 0).sum(axis=0), found.stability, strict=True),
+    )
+    write_csv(
+        file("counts-before-reassignment.csv", f"Sites by clusters: {before}."),
+        ("site", *clusters),
+        ((site, *counts) for site, counts in zip(result.labels, result.counts.tolist(), strict=True)),
+    )
+    write_csv(
+        file("markers.csv", "Each cluster's marker features: its typical row less the mean of the others."),
+        ("cluster", "rank", "feature", "score"),
+        (
+            (label, rank, marker.feature, f"{marker.score:.6g}")
+            for label, contrast in enumerate(centre_contrasts(result.model.centres))
+            for rank, marker in enumerate(markers(contrast, names, _MARKERS), 1)
+        ),
+    )
+    write_csv(
+        file("centres.csv", "Each cluster's typical row, at unit length."),
+        ("feature", *clusters),
+        ((name, *values) for name, values in zip(names, result.model.centres.T, strict=True)),
+    )
+    write_csv(
+        file("affinity.csv", "The share of each cluster's links that lead to each cluster."),
+        ("from", *clusters),
+        ((name, *shares) for name, shares in zip(clusters, found.affinity, strict=True)),
+    )
+    write_csv(
+        file("evidence.csv", "The evidence for each number of clusters."),
+        ("clusters", "evidence"),
+        found.evidence,
+    )
+    sites = {name: record.sites.get(name, SiteRecord()) for name in (*result.labels, *record.sites)}
+    write_csv(
+        file("sites.csv", "What each site sent and received."),
+        ("site", "local_clusters", "bytes_up", "bytes_down", "seconds"),
+        ((n, len(result.labels.get(n, ())), s.bytes_up, s.bytes_down, s.seconds) for n, s in sites.items()),
+    )
+    for name, meaning, picture in (
+        (
+            "counts.svg",
+            f"Sites by clusters: {before}.",
+            counts_figure(result.counts, list(result.labels), record.unit),
+        ),
+        ("affinity.svg", "The picture of affinity.csv.", affinity_figure(found.affinity)),
+        ("evidence.svg", "The picture of evidence.csv.", evidence_figure(found.evidence, result.n_clusters)),
+    ):
+        with replacing(file(name, meaning)) as draft:
+            draft.write_bytes(picture)
+
+    manifest = {
+        "format": "fedsc-export",
+        "version": _VERSION,
+        "job": record.name,
+        "clusters": result.n_clusters,
+        "features": result.model.n_features,
+        "sites": list(result.labels),
+        "counts": before,
+        "quality": float(found.quality),
+        "warnings": [*found.warnings, *record.warnings],
+        "scores": record.scores and asdict(record.scores),
+        "settings": {
+            "local": asdict(record.local),
+            "central": asdict(record.central),
+            "recipe": record.recipe.model_dump(mode="json"),
+        },
+        "software": versions(),
+        "files": {
+            name: {"about": meaning, "sha256": hashlib.sha256((folder / name).read_bytes()).hexdigest()}
+            for name, meaning in contents.items()
+        },
+    }
+    write_text(folder / "manifest.json", json.dumps(manifest, indent=2, default=str) + "\n")
+    return [folder / name for name in (*contents, "manifest.json")]

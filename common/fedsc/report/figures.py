@@ -1,0 +1,121 @@
+"""The reports' pictures. A cluster has one colour everywhere."""
+
+import colorsys
+import io
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from fedsc.federated.values import Floats, Ints
+
+_PALETTE = (
+    *("#3b6fd4", "#e8833a", "#2a9d78", "#d6455d", "#8a63c9", "#d4ae2b"),
+    *("#35aecb", "#d873b8", "#7f9b35", "#96664a", "#27408b", "#9e2a5b"),
+)
+_NO_CLUSTER, _INK, _FAINT = "#a9b1bd", "#1c2433", "#d9dee7"
+_STYLE: Any = {
+    # Users' names stay text: never outlines, never mathematics.
+    "svg.fonttype": "none",
+    "text.parse_math": False,
+    "svg.hashsalt": "fedsc",
+    "font.sans-serif": ["Helvetica", "Arial", "Liberation Sans", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": _FAINT,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), _INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), _FAINT),
+}
+_MOST_TICKS = 30
+# Matplotlib's settings are global, and a dashboard draws from several threads.
+_drawing = threading.Lock()
+
+
+def colour(label: int) -> str:
+    if label < len(_PALETTE):
+        return _PALETTE[label] if label >= 0 else _NO_CLUSTER
+    channels = colorsys.hls_to_rgb(label * 0.381966 % 1, 0.38 + 0.09 * (label % 3), 0.6)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+
+
+def map_figure(places: Floats, labels: Ints, ringed: Sequence[int]) -> bytes:
+    with _axes(6.6, 4.9) as axes:
+        size = float(np.clip(9000 / len(places), 8, 42))
+        axes.scatter(*places.T, s=size, c=[colour(label) for label in labels], alpha=0.85, linewidths=0)
+        axes.scatter(
+            *places[list(ringed)].T, s=size * 2.6, facecolors="none", edgecolors=_INK, linewidths=0.7
+        )
+        for label in np.unique(labels[labels >= 0])[:_MOST_TICKS]:
+            own = places[labels == label]
+            middle = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]
+            box = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(label), "lw": 1.4, "alpha": 0.92}
+            axes.annotate(str(label), middle, ha="center", va="center", weight="bold", size=9, bbox=box)
+        axes.set_axis_off()
+        return _svg(axes)
+
+
+def affinity_figure(affinity: Floats) -> bytes:
+    with _axes(4.8, 3.9) as axes:
+        names = [str(label) for label in range(len(affinity))]
+        _heatmap(axes, affinity, names, "share of links")
+        axes.set(xlabel="to cluster", ylabel="from cluster", aspect="equal")
+        return _svg(axes)
+
+
+def counts_figure(counts: Ints, sites: Sequence[str], unit: str) -> bytes:
+    with _axes(7, 1.6 + 0.26 * min(len(sites), _MOST_TICKS)) as axes:
+        _heatmap(axes, counts, sites, f"{unit}, before reassignment")
+        axes.set(xlabel="cluster")
+        return _svg(axes)
+
+
+def evidence_figure(evidence: Sequence[tuple[int, float]], chosen: int) -> bytes:
+    with _axes(4.8, 3.9) as axes:
+        shown = sorted(evidence[:20])
+        colours = [_PALETTE[0] if count == chosen else "#c3cddd" for count, _ in shown]
+        axes.bar([str(count) for count, _ in shown], [strength for _, strength in shown], 0.7, color=colours)
+        middle, half = (len(shown) - 1) / 2, max(len(shown), 5) / 2
+        axes.set(xlabel="number of clusters", ylabel="evidence", xlim=(middle - half, middle + half))
+        return _svg(axes)
+
+
+def grey_image(pixels: Floats, shape: tuple[int, int]) -> bytes:
+    """A PNG, stretched from black to white."""
+    from PIL import Image
+
+    levels = (pixels - pixels.min()) / (np.ptp(pixels) or 1) * 255
+    file = io.BytesIO()
+    Image.fromarray(levels.round().astype(np.uint8).reshape(shape)).save(file, "PNG")
+    return file.getvalue()
+
+
+def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], legend: str) -> None:
+    mesh = axes.pcolormesh(values, cmap="Blues", vmin=0, rasterized=values.size > 1500)
+    axes.figure.colorbar(mesh, label=legend, shrink=0.85).outline.set_visible(False)
+    printable = ["".join(filter(str.isprintable, name))[:30] for name in names]
+    for axis, labels in ((axes.xaxis, list(map(str, range(values.shape[1])))), (axes.yaxis, printable)):
+        step = -(-len(labels) // (_MOST_TICKS if axis is axes.yaxis and labels[0] != "0" else 15))
+        axis.set_ticks(np.arange(len(labels))[::step] + 0.5, labels[::step])
+    axes.invert_yaxis()
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+@contextmanager
+def _axes(width: float, height: float) -> Iterator[Any]:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    with _drawing, matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # the viewer's fonts draw the text, not Matplotlib's
+        yield Figure((width, height), layout="constrained").subplots()
+
+
+def _svg(axes: Any) -> bytes:
+    file = io.BytesIO()
+    axes.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None}, dpi=150)
+    return file.getvalue()

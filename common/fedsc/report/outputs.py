@@ -1,0 +1,44 @@
+"""All that a site keeps of a job."""
+
+from pathlib import Path
+
+from fedsc.federated.values import Labelling, SiteModel
+from fedsc.io import Recipe, SavedModel, Table, save_model, write_labels
+from fedsc.io.atomic import write_text
+from fedsc.report.site_page import site_report
+
+
+def write_site_outputs(
+    folder: Path | str,
+    stem: str,
+    table: Table,
+    labelling: Labelling,
+    model: SiteModel,
+    recipe: Recipe,
+    *,
+    site: str,
+    job: str,
+    report: bool = True,
+    h5ad: bool = False,
+) -> list[Path]:
+    """Write `<stem>.labels.csv`, `<stem>.model` and `<stem>.report.html`, in that order, and return them.
+
+    `table` is what `prepare` gave. If it was read with a truth column, the report scores against it.
+    With `h5ad`, a table that came from such a file also gets `<stem>.labelled.h5ad`.
+    """
+    written = [Path(folder, f"{stem}.labels.csv"), Path(folder, f"{stem}.model")]
+    write_labels(written[0], table.ids, labelling)
+    save_model(written[1], SavedModel(model, table.features, recipe, table.scaling))
+    if h5ad and table.origin is not None:
+        from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
+
+        if is_h5ad(table.origin[0]):
+            written.append(Path(folder, f"{stem}.labelled.h5ad"))
+            write_labelled_h5ad(table.origin[0], written[-1], labelling)
+    if report:
+        truth = table.origin[1].truth if table.origin else None
+        written.append(Path(folder, f"{stem}.report.html"))
+        write_text(
+            written[-1], site_report(table, labelling, model.model, recipe, site=site, job=job, truth=truth)
+        )
+    return written

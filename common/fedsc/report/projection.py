@@ -1,0 +1,37 @@
+"""A site's rows as points in a plane."""
+
+import warnings
+
+import numpy as np
+
+from fedsc.federated.values import Floats, Ints, Rows
+from fedsc.io.table import as_dense
+
+# More points make a slower map and no clearer one.
+_MOST_POINTS = 1500
+_MOST_CELLS = 20_000_000
+_FEWEST_FOR_TSNE = 30
+_COMPONENTS = 30
+
+
+def project(rows: Rows) -> tuple[Ints, Floats, str]:
+    """The rows drawn, their places, and the method's name. Labels play no part, so the map is a check on them."""
+    from sklearn.manifold import TSNE
+    from sklearn.utils.extmath import randomized_svd
+    from threadpoolctl import threadpool_limits
+
+    count = min(rows.shape[0], _MOST_POINTS, max(_FEWEST_FOR_TSNE, _MOST_CELLS // rows.shape[1]))
+    drawn = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
+    points = as_dense(rows[drawn]).astype(np.float64)
+    points /= np.maximum(np.abs(points).max(axis=1, keepdims=True), np.finfo(float).tiny)
+    points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)
+    with threadpool_limits(1), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        left, strengths, _ = randomized_svd(
+            points - points.mean(axis=0), min(_COMPONENTS, *points.shape), random_state=0
+        )
+        points = np.pad(left * strengths, ((0, 0), (0, 2)))
+        if count < _FEWEST_FOR_TSNE or len(strengths) < 3 or strengths[2] < 1e-9:
+            return drawn, points[:, :2], "principal components"
+        embedding = TSNE(perplexity=min(30, count // 4), max_iter=450, angle=0.7, random_state=0)
+        return drawn, embedding.fit_transform(points), "t-SNE"

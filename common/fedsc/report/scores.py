@@ -1,0 +1,51 @@
+"""Agreement with known classes. Nothing else ever looks at them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsc.federated.values import Ints
+
+_UNKNOWN = ("", "nan", "NaN", "NA", "N/A", "None", "?")
+
+
+@dataclass(frozen=True)
+class Scores:
+    #: Under the best one-to-one matching of clusters to classes. A row with no cluster counts as wrong.
+    accuracy: float
+    nmi: float
+    ari: float
+    #: The rows whose class is known.
+    n_rows: int
+
+    def __str__(self) -> str:
+        return f"Against the known classes: accuracy {self.accuracy:.1%}, NMI {self.nmi:.3f}, ARI {self.ari:.3f}."
+
+
+def class_names(truth: NDArray[Any]) -> NDArray[np.str_]:
+    """Classes as text, so that one site's 1 is another's 1.0 or "1". Unknown ones are empty."""
+    distinct, places = np.unique(np.asarray(truth).astype(str), return_inverse=True)
+    return np.array(["" if name in _UNKNOWN else name.removesuffix(".0") for name in distinct.tolist()])[
+        places
+    ]
+
+
+def score(truth: NDArray[Any], labels: Ints) -> Scores | None:
+    """None if no row's class is known."""
+    from scipy.optimize import linear_sum_assignment
+    from sklearn import metrics
+
+    names = class_names(truth)
+    classes, labels = np.unique(names[names != ""], return_inverse=True)[1], labels[names != ""]
+    if not len(classes):
+        return None
+    table = np.zeros((classes.max() + 1, labels.max() + 1))
+    np.add.at(table, (classes[labels >= 0], labels[labels >= 0]), 1)
+    return Scores(
+        accuracy=float(table[linear_sum_assignment(table, maximize=True)].sum() / len(classes)),
+        nmi=float(metrics.normalized_mutual_info_score(classes, labels)),
+        ari=float(metrics.adjusted_rand_score(classes, labels)),
+        n_rows=len(classes),
+    )

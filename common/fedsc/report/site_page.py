@@ -1,0 +1,89 @@
+"""A site's report. It names rows, so it is made at the site and stays there."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedsc.federated.values import GlobalModel, Labelling
+from fedsc.io import Recipe, Table
+from fedsc.report.figures import grey_image, map_figure
+from fedsc.report.markers import Marker, centre_contrasts, markers, row_contrasts
+from fedsc.report.pages import render
+from fedsc.report.projection import project
+from fedsc.report.scores import class_names, score
+
+_MARKERS = 6
+_UNCERTAIN_ROWS = 12
+
+
+@dataclass(frozen=True)
+class _Cluster:
+    label: int
+    size: int
+    confidence: float
+    markers: list[Marker]
+    image: bytes | None
+    #: The commonest known class, and its share of the cluster.
+    known: tuple[str, float] | None
+
+
+def site_report(
+    table: Table,
+    labelling: Labelling,
+    model: GlobalModel,
+    recipe: Recipe,
+    *,
+    site: str,
+    job: str,
+    truth: str | None,
+) -> str:
+    labels, confidence = labelling.labels, labelling.confidence
+    sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
+    classes = None if truth is None else class_names(table.column(truth))
+    means, contrasts = row_contrasts(table.rows, labels, model.n_clusters)
+    alone = np.count_nonzero(sizes) < 2
+    if alone:
+        contrasts = centre_contrasts(model.centres)
+
+    def describe(label: int) -> _Cluster:
+        own = labels == label
+        known = Counter([] if classes is None else classes[own & (classes != "")].tolist())
+        return _Cluster(
+            label,
+            int(sizes[label]),
+            float(np.median(confidence[own])),
+            markers(contrasts[label], table.features, _MARKERS),
+            table.image_shape and grey_image(means[label], table.image_shape),
+            next(((name, count / known.total()) for name, count in known.most_common(1)), None),
+        )
+
+    uncertain = np.argsort(confidence, kind="stable")[: min(_UNCERTAIN_ROWS, -(-table.n_rows // 5))].tolist()
+    drawn, places, projection = project(table.rows)
+    return render(
+        "site.html",
+        site=site,
+        job=job,
+        table=table,
+        recipe=recipe,
+        n_clusters=model.n_clusters,
+        clusters=[describe(label) for label in np.flatnonzero(sizes).tolist()],
+        absent=np.flatnonzero(sizes == 0).tolist(),
+        unlabelled=int((labels < 0).sum()),
+        confidence=float(np.median(confidence)),
+        alone=alone,
+        map=map_figure(places, labels[drawn], np.flatnonzero(np.isin(drawn, uncertain)).tolist()),
+        drawn=len(drawn),
+        projection=projection,
+        uncertain=[
+            (
+                table.ids[row],
+                int(labels[row]),
+                float(confidence[row]),
+                None if classes is None else classes[row],
+            )
+            for row in uncertain
+        ],
+        truth=truth,
+        scores=None if classes is None else score(classes, labels),
+    )
