@@ -1,27 +1,50 @@
 """The entry point: gathers the commands, and turns errors into messages and exit statuses."""
 
+import os
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
 from fedsc.errors import FedSCError, InputError
-from fedsc_cli import offline, training
+from fedsc_cli import config, demo, logs, network, offline, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"fedsc {version('fedsc')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _root() -> None:
+def _root(
+    # `main` takes --config out of the arguments, wherever it stands. It is declared here for --help.
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="A TOML file of flags.")] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the release.")
+    ] = False,
+) -> None:
     """Cluster records that may not leave their sites."""
 
 
+demo.register(app)
 offline.register(app)
+network.register(app)
 training.register(app)
 
 
 def main() -> None:
+    # gRPC's own log lines repeat, less clearly, what our errors say.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     try:
-        app()
+        command = typer.main.get_command(app)
+        arguments, path = config.take_path(sys.argv[1:], os.environ)
+        command(arguments, prog_name="fedsc", default_map=config.defaults(command, path, os.environ))
     except FedSCError as error:
-        print(f"error: {error}", file=sys.stderr)
+        logs.last_words(str(error))
         sys.exit(2 if isinstance(error, InputError) else 1)

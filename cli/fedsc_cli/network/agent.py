@@ -1,0 +1,230 @@
+"""The site's half of `fedsc site ...`"""
+
+import logging
+import signal
+import time
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedsc.errors import InputError
+from fedsc.io import ReadOptions
+from fedsc.resources import using
+from fedsc.wire.address import Address, Proxy
+from fedsc.wire.names import check_name
+from fedsc_cli import logs
+from fedsc_cli.network.options import PANEL, Coordinator, Insecure, ProxyUrl
+from fedsc_cli.offline.options import with_reading_flags
+from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
+
+if TYPE_CHECKING:
+    from fedsc_client.agent import AgentSettings
+    from fedsc_client.datasets import Datasets
+
+app = typer.Typer()
+log = logging.getLogger(__name__)
+
+_PANEL = "For a site"
+Data = Annotated[
+    list[str],
+    typer.Option(metavar="[NAME=]FILE", help="The rows. Repeat it with names for several data sets."),
+]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Where labels, models and reports go.")]
+State = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="Key and summaries. Default: ~/.local/state/fedsc/sites/SITE."),
+]
+Name = Annotated[
+    str | None, typer.Option(metavar="SITE", help="Default: the certificate's.", rich_help_panel=PANEL)
+]
+TlsCa = Annotated[
+    Path | None, typer.Option(help="With your own certificate: the CA to trust.", rich_help_panel=PANEL)
+]
+TlsCert = Annotated[Path | None, typer.Option(help="Your own certificate.", rich_help_panel=PANEL)]
+TlsKey = Annotated[Path | None, typer.Option(help="Its key.", rich_help_panel=PANEL)]
+
+
+class _Stop(BaseException):
+    """Raised by SIGTERM. State is safe at every moment, so there is nothing to finish first."""
+
+
+@app.command(rich_help_panel=_PANEL)
+def join(
+    file: Annotated[Path, typer.Argument(help="The invitation.")],
+    state: State = None,
+    coordinator: Coordinator = None,
+    proxy: ProxyUrl = None,
+) -> None:
+    """Make this site's key, and trade an invitation for a certificate."""
+    from fedsc.wire.channel import Route
+    from fedsc.wire.credentials import Credential
+    from fedsc_cli.network.identity import default_state
+    from fedsc_client import enrolment
+
+    invitation = Credential.load(file, "invitation")
+    address = Address.parse(coordinator or invitation.coordinator, "--coordinator")
+    folder = state or default_state(invitation.name)
+    joined = enrolment.join(Route(address, invitation, Proxy.towards(address, proxy)), folder, time.time())
+    typer.echo(
+        f"Joined {address} as {joined.name}. The key is in {folder}.\n"
+        f"Next: fedsc site run {f'--state {state} ' if state else ''}--data FILE --out DIR"
+    )
+
+
+@app.command(rich_help_panel=_PANEL)
+@with_reading_flags
+def run(
+    data: Data,
+    out: Out,
+    state: State = None,
+    once: Annotated[bool, typer.Option("--once", help="Exit after one job.")] = False,
+    patience: Annotated[
+        float,
+        typer.Option(metavar="SECONDS", min=0, help="With --once: how long to wait for a first answer."),
+    ] = 20,
+    seed: Annotated[int | None, typer.Option(min=0, help="Replaces the secret seed. For tests.")] = None,
+    metrics: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics and /healthz.")
+    ] = None,
+    log_format: logs.LogFormat = logs.Format.TEXT,
+    coordinator: Coordinator = None,
+    name: Name = None,
+    proxy: ProxyUrl = None,
+    keepalive: Annotated[
+        float, typer.Option(metavar="SECONDS", min=1, max=3600, help="Between pings.", rich_help_panel=PANEL)
+    ] = 20,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    insecure: Insecure = False,
+    threads: Threads = None,
+    memory: Memory = None,
+    scheduler: Scheduler = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Dial out, wait for jobs, and write each one's labels."""
+    from fedsc_cli.network.identity import identify
+    from fedsc_client.agent import AgentSettings
+
+    logs.start(log_format)
+    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure, keepalive)
+    watched = Address.parse(metrics, "--metrics") if metrics else None
+    if watched and not watched.is_loopback and not insecure:
+        raise InputError("An agent serves metrics on loopback only. Use --metrics 127.0.0.1:PORT.")
+    if seed is not None:
+        log.warning("--seed is for tests: a coordinator that knows it can undo this site's sampling.")
+    settings = AgentSettings(
+        **vars(who),
+        datasets=_datasets(data, reading),
+        out=out,
+        seed=seed,
+        once=once,
+        patience=patience,
+        metrics=watched,
+    )
+    _work(settings, threads, memory, scheduler)
+
+
+@app.command(rich_help_panel=_PANEL)
+@with_reading_flags
+def fetch(
+    job: Annotated[str, typer.Argument(metavar="JOB")],
+    data: Data,
+    out: Out,
+    state: State = None,
+    coordinator: Coordinator = None,
+    name: Name = None,
+    proxy: ProxyUrl = None,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    insecure: Insecure = False,
+    threads: Threads = None,
+    memory: Memory = None,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Get the labels of a job that is done. It uploads nothing."""
+    from fedsc_cli.network.identity import identify
+    from fedsc_client.agent import AgentSettings
+
+    logs.start(logs.Format.TEXT)
+    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
+    settings = AgentSettings(
+        **vars(who),
+        datasets=_datasets(data, reading),
+        out=out,
+        once=True,
+        patience=0,
+        fetch=check_name(job, "job"),
+    )
+    _work(settings, threads, memory, None)
+
+
+@app.command(rich_help_panel=_PANEL)
+@with_reading_flags
+def check(
+    data: Annotated[list[str] | None, typer.Option(metavar="[NAME=]FILE", help="As for `site run`.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="As for `site run`.")] = None,
+    state: State = None,
+    coordinator: Coordinator = None,
+    name: Name = None,
+    proxy: ProxyUrl = None,
+    tls_ca: TlsCa = None,
+    tls_cert: TlsCert = None,
+    tls_key: TlsKey = None,
+    insecure: Insecure = False,
+    *,
+    reading: ReadOptions,
+) -> None:
+    """Test config, data, DNS, proxy, TLS and clock, and name the cure for each fault."""
+    from fedsc_cli.network.identity import identify
+    from fedsc_client.check import check_site
+
+    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
+    via = f" through the proxy at {who.route.proxy.address}" if who.route.proxy else ""
+    typer.echo(f"ok    {'config':<12} {who.site} dials {who.route.address}{via}")
+    folders = {"state": who.state} | ({"out": out} if out else {})
+    faults = 0
+    for finding in check_site(who.site, who.route, _datasets(data or [], reading), folders, time.time):
+        typer.echo(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.subject:<12} {finding.text}")
+        faults += not finding.ok
+    if faults:
+        raise InputError(f"{faults} of the checks failed. Each line that starts with FAIL names the cure.")
+
+
+def _work(settings: "AgentSettings", threads: int | None, memory: str | None, scheduler: str | None) -> None:
+    from fedsc_client.agent import opened
+
+    def stop(*_: object) -> None:
+        raise _Stop
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        with resources_from(threads, memory, scheduler) as resources:
+            # A bad file should fail now, and not weeks later when the first job comes.
+            for name in settings.datasets.files:
+                settings.datasets.read(name)
+            quiet = replace(resources, progress=None) if logs.is_json() else resources
+            with using(quiet), opened(settings) as agent:
+                agent.run()
+    except _Stop:
+        log.info("Stopped.")
+
+
+def _datasets(data: list[str], reading: ReadOptions) -> "Datasets":
+    from fedsc.wire.jobs import DEFAULT_DATASET
+    from fedsc_client.datasets import Datasets
+
+    files: dict[str, Path] = {}
+    for text in data:
+        name, named, path = text.partition("=")
+        if not named or Path(name).name != name or Path(text).exists():
+            name, path = DEFAULT_DATASET, text
+        if check_name(name, "data set") in files:
+            raise InputError(f"Two files are given for the data set {name}. Name each: --data NAME=FILE.")
+        files[name] = Path(path)
+    return Datasets(files, reading)

@@ -1,0 +1,228 @@
+"""`fedsc job ...`"""
+
+import json
+import time
+from typing import Annotated
+
+import typer
+
+from fedsc.errors import FedSCError, InputError
+from fedsc.federated.settings import AFFINITIES, METHODS
+from fedsc.io import Recipe, read_feature_list
+from fedsc.wire.names import check_name
+from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
+from fedsc_cli.offline.options import FeatureList, with_recipe_flags
+
+app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
+
+Name = Annotated[str, typer.Argument(metavar="JOB")]
+Clusters = Annotated[str, typer.Option(metavar="K|auto", help="How many clusters to find.")]
+_POLL_SECONDS = 0.5
+
+
+@app.command()
+@with_recipe_flags
+def create(
+    name: Name,
+    clusters: Clusters,
+    sites: Annotated[int | None, typer.Option(help="Run when this many sites are in.")] = None,
+    site: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only the sites named may take part. Repeatable.")
+    ] = None,
+    min_sites: Annotated[int | None, typer.Option(help="The quorum. Default: all.")] = None,
+    deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="When to stop waiting.")] = None,
+    dataset: Annotated[str, typer.Option(metavar="NAME", help="Which of each site's data sets.")] = "default",
+    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The method.")] = "default",
+    affinity: Annotated[str, typer.Option(metavar="|".join(AFFINITIES), help="How sites link rows.")] = "ssc",
+    max_local_clusters: Annotated[
+        int | None, typer.Option(help="The most classes at any site: a hint for the published methods.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="For the central step.")] = 0,
+    features: FeatureList = None,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+    *,
+    recipe: Recipe,
+) -> None:
+    """Create a clustering job."""
+    from fedsc.wire.jobs import JobSpec, checked
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+    from fedsc_cli.network.job_view import headline
+
+    if sites is None and not site:
+        raise InputError("Say who takes part: --sites N, or --site NAME for each site.")
+    count = len(site or ()) if sites is None else sites
+    spec = checked(
+        JobSpec,
+        name=name,
+        task={
+            "dataset": dataset,
+            "features": read_feature_list(features) if features else (),
+            "recipe_json": recipe.model_dump_json(),
+            "kind": {"method": method, "affinity": affinity, "max_local_clusters": max_local_clusters},
+        },
+        sites=site or (),
+        n_sites=count,
+        min_sites=count if min_sites is None else min_sites,
+        deadline_seconds=deadline,
+        n_clusters=_count(clusters),
+        seed=seed,
+    )
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
+    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {name}`.")
+
+
+@app.command()
+def recluster(
+    name: Name,
+    new: Annotated[str, typer.Option("--as", metavar="NEW", help="The name of the new job.")],
+    clusters: Clusters,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Make a new job from a job's stored summaries. Sites upload nothing."""
+    from fedsc.v1.admin_pb2 import ReclusterJobRequest
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+    from fedsc_cli.network.job_view import headline
+
+    request = ReclusterJobRequest(name=_name(name), new_name=_name(new), n_clusters=_count(clusters))
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        job = admin.ReclusterJob(request, timeout=CALL_SECONDS)
+    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {new}`.")
+
+
+@app.command("list")
+def list_jobs(
+    as_json: Json = False,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """List all jobs."""
+    from fedsc.v1.admin_pb2 import ListJobsRequest
+    from fedsc_cli.network import job_view
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        jobs = list(admin.ListJobs(ListJobsRequest(), timeout=CALL_SECONDS))
+    typer.echo(json.dumps(list(map(job_view.outline, jobs)), indent=2) if as_json else job_view.listing(jobs))
+
+
+@app.command()
+def show(
+    name: Name,
+    as_json: Json = False,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Show who is missing and why, and how far to trust the result."""
+    from fedsc.v1.admin_pb2 import JobRequest
+    from fedsc_cli.network import job_view
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+    typer.echo(json.dumps(job_view.record(job), indent=2) if as_json else job_view.description(job))
+
+
+@app.command()
+def wait(
+    name: Name,
+    timeout: Annotated[
+        float | None, typer.Option(metavar="SECONDS", min=0, help="Give up after this.")
+    ] = None,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Follow a job to its end, also across a restart of the coordinator. Exits with 0 if it is done."""
+    import grpc
+
+    from fedsc.v1.admin_pb2 import JobRequest
+    from fedsc.wire.diagnosis import is_passing
+    from fedsc.wire.jobs import JobState
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+    from fedsc_cli.network.job_view import description, headline
+
+    route, started, shown = admin_route(coordinator, credential, insecure, proxy), time.monotonic(), ""
+    while True:
+        with calling(route) as admin:
+            try:
+                job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+                if JobState(job.state).ended:
+                    break
+                line = headline(job)
+            except grpc.RpcError as error:
+                if not shown or not is_passing(error):
+                    raise
+                line = "The coordinator does not answer. Trying again."
+        if line != shown:
+            typer.echo(shown := line, err=True)
+        if timeout is not None and time.monotonic() - started >= timeout:
+            raise FedSCError(f"Job {name} has not ended after {timeout:g} s. See `fedsc job show {name}`.")
+        time.sleep(_POLL_SECONDS)
+    typer.echo(description(job))
+    if job.state != JobState.DONE:
+        raise InputError(headline(job)) if job.bad_input else FedSCError(headline(job))
+
+
+@app.command()
+def cancel(
+    name: Name,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Stop a job that has not ended."""
+    from fedsc.v1.admin_pb2 import JobRequest
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        admin.CancelJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+    typer.echo(f"Cancelled {name}.")
+
+
+@app.command()
+def delete(
+    name: Name,
+    summaries_only: Annotated[
+        bool, typer.Option("--summaries-only", help="Keep the job and its result.")
+    ] = False,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Erase an ended job with its summaries."""
+    from fedsc.v1.admin_pb2 import DeleteJobRequest
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        admin.DeleteJob(
+            DeleteJobRequest(name=_name(name), summaries_only=summaries_only), timeout=CALL_SECONDS
+        )
+    typer.echo(f"Erased the summaries of {name}." if summaries_only else f"Deleted {name}.")
+
+
+def _name(text: str) -> str:
+    return check_name(text, "job")
+
+
+def _count(clusters: str) -> int | None:
+    from fedsc.wire.jobs import MAX_CLUSTERS
+
+    if clusters == "auto":
+        return None
+    if not (clusters.isdecimal() and len(clusters) < 9 and 1 <= int(clusters) <= MAX_CLUSTERS):
+        raise InputError(f"--clusters is {clusters!r}. Give a number from 1 to {MAX_CLUSTERS:,}, or auto.")
+    return int(clusters)

@@ -1,0 +1,271 @@
+"""The site agent. Every connection starts from the present state of its jobs, so a retry is a first run."""
+
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol
+
+import grpc
+
+from fedsc.errors import FedSCError, InputError
+from fedsc.v1 import job_pb2
+from fedsc.wire.address import Address
+from fedsc.wire.channel import Route
+from fedsc.wire.credentials import Credential, renewal_time
+from fedsc.wire.diagnosis import explain, is_lost, is_passing
+from fedsc.wire.disk import check_writable, is_disk_full, sole_use
+from fedsc.wire.jobs import Clustering, JobState, Task
+from fedsc.wire.metrics import serving_metrics
+from fedsc.wire.names import printable
+from fedsc_client.clustering import ClusteringRunner
+from fedsc_client.datasets import Datasets
+from fedsc_client.enrolment import renew
+from fedsc_client.link import Link, Notice
+from fedsc_client.metrics import Metrics
+from fedsc_client.problems import JobProblem
+from fedsc_client.state import SiteState
+
+log = logging.getLogger(__name__)
+
+#: The pause before a retry doubles from the first to the longest.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+
+
+class Runner(Protocol):
+    """Does the site's part in one kind of job. Either call may be repeated."""
+
+    def contribute(self, link: Link, job: Notice, task: Task) -> int:
+        """Give an open job what it needs, through `release`. Gives the bytes sent."""
+
+    def conclude(self, job: Notice, task: Task) -> None:
+        """Write out the result of a job that is done."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentSettings:
+    site: str
+    route: Route
+    state: Path
+    datasets: Datasets
+    out: Path
+    seed: int | None = None
+    #: Stop after one job, and raise if it goes wrong.
+    once: bool = False
+    #: With `once`: how long to wait for a first answer, or for disputed features to be settled.
+    patience: float = 20
+    #: Upload nothing, and get the result of this job again.
+    fetch: str = ""
+    #: For a certificate that someone else renews: reads it afresh for each connection.
+    own_credential: Callable[[], Credential] | None = None
+    metrics: Address | None = None
+
+
+@contextmanager
+def opened(settings: AgentSettings, clock: Callable[[], float] = time.time) -> Iterator["Agent"]:
+    with ExitStack() as stack:
+        stack.enter_context(sole_use(settings.state, "agent"))
+        check_writable(settings.out)
+        agent = Agent(settings, stack.enter_context(closing(SiteState(settings.state))), clock)
+        if settings.metrics is not None:
+            stack.enter_context(
+                serving_metrics(settings.metrics, agent.metrics.registry, lambda: agent.connected)
+            )
+        yield agent
+
+
+class Agent:
+    def __init__(self, settings: AgentSettings, state: SiteState, clock: Callable[[], float]) -> None:
+        self.metrics = Metrics()
+        self.connected = False
+        self.metrics.connected.set_function(lambda: self.connected)
+        self._settings = settings
+        self._state = state
+        self._clock = clock
+        self._route = settings.route
+        self._runners: dict[type, Runner] = {
+            Clustering: ClusteringRunner(settings.site, state, settings.datasets, settings.out, settings.seed)
+        }
+        self._answered = False
+        self._trouble = ""
+        self._pause = _FIRST_PAUSE
+        #: With `once`: the one job.
+        self._chosen: Notice | None = None
+        self._disputed_since: float | None = None
+        #: Jobs that went wrong here. They are tried again when the files no longer have this stamp.
+        self._stuck: set[str] = set()
+        self._stamp: object = None
+
+    def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
+        """Returns only with `once`."""
+        started = self._clock()
+        while True:
+            self._check_credential()
+            try:
+                with Link(self._route, self._settings.site) as link:
+                    if self._serve(link):
+                        return
+                continue
+            except grpc.RpcError as error:
+                trouble = explain(error, self._route)
+                hopeless = not self._answered and self._clock() - started >= self._settings.patience
+                if not is_passing(error) or (self._settings.once and hopeless and is_lost(error)):
+                    raise trouble from None
+            except FedSCError as error:
+                if not is_disk_full(error):
+                    raise
+                trouble = error
+            self.connected = False
+            self.metrics.retries.inc()
+            if str(trouble) != self._trouble:
+                log.warning("%s Trying again.", trouble)
+            self._trouble = str(trouble)
+            # The jitter keeps a thousand sites from coming back in step.
+            sleep(self._pause * random.uniform(0.5, 1))
+            self._pause = min(
+                2 * self._pause, _LONGEST_PAUSE if self._answered or not self._settings.once else 2
+            )
+
+    def _check_credential(self) -> None:
+        if self._settings.own_credential is not None:
+            self._route = replace(self._route, credential=self._settings.own_credential())
+        if credential := self._route.credential:
+            credential.check_dates(self._clock())
+            self.metrics.expires.set(credential.leaf.not_valid_after_utc.timestamp())
+
+    def _renewal_due(self) -> bool:
+        credential, own = self._route.credential, self._settings.own_credential
+        return credential is not None and own is None and self._clock() >= renewal_time(credential.leaf)
+
+    def _serve(self, link: Link) -> bool:
+        """True when the one job is over; False to connect afresh."""
+        link.hello()
+        if not self._answered:
+            log.info(
+                "Connected to %s. Waiting for jobs.", self._route.address, extra={"site": self._settings.site}
+            )
+        self._answered = self.connected = True
+        if self._renewal_due():
+            self._route = renew(link, self._route, self._settings.state)
+            log.info("Renewed the certificate.")
+            if not self._renewal_due():  # With a clock that is far ahead, it always is.
+                return False
+
+        due = self._renewal_due()
+        skip = [] if self._settings.fetch else [*self._state.finished(), *self._stuck]
+        for job in link.watch(skip, self._chosen.name if self._chosen else self._settings.fetch):
+            if job is not None:
+                if self._attend(link, job):
+                    return True
+            elif self._idle() or self._renewal_due() != due:
+                return False
+        raise InputError(
+            f"{self._route.address} ended the stream, as no coordinator does. Check the address."
+        )
+
+    def _idle(self) -> bool:
+        """All is up to date. True if there is a reason to start afresh."""
+        if self._trouble:
+            log.info("Back in order.")
+        self._trouble, self._pause = "", _FIRST_PAUSE
+        settings = self._settings
+        if not settings.once:
+            settings.datasets.forget()
+        elif self._disputed_since is not None and self._clock() - self._disputed_since >= settings.patience:
+            raise InputError(
+                "This site's features differ from those of the other sites so far. Check the file with "
+                "`fedsc inspect`. If it is right, run again: its summary is kept, and the majority decides."
+            )
+        if self._stuck and settings.datasets.stamp() != self._stamp:
+            self._stuck.clear()
+            return True
+        return settings.own_credential is not None and settings.own_credential() != self._route.credential
+
+    def _attend(self, link: Link, job: Notice) -> bool:
+        """True if this ends a run with `once`."""
+        settings, about = self._settings, {"job": job.name}
+        if job.id in self._stuck or (self._chosen is not None and job.id != self._chosen.id):
+            return False
+        if job.state in (JobState.FAILED, JobState.CANCELLED):
+            self._hear_ending(job)
+            return False
+        if settings.fetch and job.state != JobState.DONE:
+            raise InputError(f"Job {job.name} is still {job.state.word}. Fetch it once it is done.")
+
+        stamp = settings.datasets.stamp()
+        try:
+            self._work(link, job)
+        except JobProblem as problem:
+            link.report(job.id, problem.status)
+            self.metrics.jobs.labels("problem").inc()
+            for_others = problem.status == job_pb2.SITE_STATUS_NO_SUCH_DATASET and not settings.fetch
+            if settings.once and not for_others:
+                kind = FedSCError if problem.status == job_pb2.SITE_STATUS_ERROR else InputError
+                raise kind(f"Job {job.name}: {problem}") from None
+            log.log(logging.INFO if for_others else logging.ERROR, "%s", problem, extra=about)
+            self._stamp = self._stamp if self._stuck else stamp
+            self._stuck.add(job.id)
+            return False
+        if job.state != JobState.DONE:
+            return False
+        link.report(job.id, job_pb2.SITE_STATUS_LABELLED)
+        self._state.mark_finished(job.id)
+        self.metrics.jobs.labels("done").inc()
+        return settings.once
+
+    def _work(self, link: Link, job: Notice) -> None:
+        task = self._task(job)
+        if self._settings.once:
+            self._chosen = job
+        runner = self._runners[type(task.kind)]
+        try:
+            if job.state == JobState.WAITING:
+                self.metrics.sent.inc(runner.contribute(link, job, task))
+            elif job.state == JobState.DONE:
+                runner.conclude(job, task)
+        except (JobProblem, grpc.RpcError):
+            raise
+        except Exception as error:
+            if is_disk_full(error):
+                link.report(job.id, job_pb2.SITE_STATUS_DISK_FULL)
+                where = f"{self._settings.state} or {self._settings.out}"
+                raise FedSCError(f"The disk that holds {where} is full. Free some space.") from error
+            if isinstance(error, InputError):
+                raise JobProblem(job_pb2.SITE_STATUS_BAD_DATA, str(error)) from None
+            if not isinstance(error, FedSCError | MemoryError):
+                log.exception("Unexpected failure.", extra={"job": job.name})
+            raise JobProblem(
+                job_pb2.SITE_STATUS_ERROR, str(error) or "Out of memory. Try --memory."
+            ) from None
+
+        if not job.update.features_disputed:
+            self._disputed_since = None
+        elif self._disputed_since is None:
+            self._disputed_since = self._clock()
+            log.warning(
+                "This site's features differ from those of other sites so far.", extra={"job": job.name}
+            )
+
+    def _task(self, job: Notice) -> Task:
+        try:
+            task = Task.from_message(job.update.task)
+        except InputError as error:
+            raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, printable(str(error))) from None
+        if task.dataset not in self._settings.datasets.files:
+            raise JobProblem(
+                job_pb2.SITE_STATUS_NO_SUCH_DATASET,
+                f"The job is for the data set {task.dataset}. To take part, add --data {task.dataset}=FILE.",
+            )
+        return task
+
+    def _hear_ending(self, job: Notice) -> None:
+        ours = bool(self._settings.fetch or self._chosen or self._state.sent(job.id))
+        self._state.mark_finished(job.id)
+        text = f"Job {job.name} ended as {job.state.word}. {printable(job.update.reason)}"
+        if ours and self._settings.once:
+            raise InputError(text) if job.update.bad_input else FedSCError(text)
+        log.log(logging.WARNING if ours else logging.INFO, "%s", text)
+        self.metrics.jobs.labels(job.state.word).inc()

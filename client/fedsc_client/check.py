@@ -1,0 +1,82 @@
+"""Try all that a job needs, before there is one. Nothing derived from rows is sent."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import grpc
+
+from fedsc.errors import FedSCError, InputError
+from fedsc.wire.channel import Route
+from fedsc.wire.credentials import moment
+from fedsc.wire.diagnosis import explain, walk
+from fedsc.wire.disk import check_writable
+from fedsc.wire.names import printable
+from fedsc_client.datasets import Datasets
+from fedsc_client.link import Link
+
+#: Well inside the hour by which certificates are backdated.
+_MOST_SKEW_SECONDS = 300
+
+Steps = Iterator[tuple[str, str]]
+
+
+@dataclass(frozen=True)
+class Finding:
+    subject: str
+    ok: bool
+    text: str
+
+
+def check_site(
+    site: str, route: Route, datasets: Datasets, folders: dict[str, Path], clock: Callable[[], float]
+) -> Iterator[Finding]:
+    """Each group stops at its first fault, and the other groups go on."""
+    groups: list[tuple[str, Callable[[], Steps]]] = [
+        *((name, partial(_folder, name, path)) for name, path in folders.items()),
+        *(("data", partial(_data, datasets, name)) for name in datasets.files),
+        ("certificate", partial(_certificate, route, clock)),
+        ("network", partial(_network, site, route, clock)),
+    ]
+    for subject, steps in groups:
+        try:
+            for step, text in steps():
+                yield Finding(step, True, text)
+        except FedSCError as error:
+            yield Finding(subject, False, str(error))
+
+
+def _folder(name: str, path: Path) -> Steps:
+    check_writable(path)
+    yield name, f"{path} is writable"
+
+
+def _data(datasets: Datasets, name: str) -> Steps:
+    table = datasets.read(name)
+    yield "data", " ".join([f"{name}: {table.n_rows:,} rows of {table.n_features:,} features.", *table.notes])
+
+
+def _certificate(route: Route, clock: Callable[[], float]) -> Steps:
+    if own := route.credential:
+        own.check_dates(clock())
+        yield "certificate", f"for {own.name}, valid until {moment(own.leaf.not_valid_after_utc.timestamp())}"
+
+
+def _network(site: str, route: Route, clock: Callable[[], float]) -> Steps:
+    yield from walk(route)
+    try:
+        with Link(route, site) as link:
+            hello = link.hello()
+    except grpc.RpcError as error:
+        raise explain(error, route) from None
+    yield (
+        "coordinator",
+        f"fedsc {printable(hello.version)} knows this site as {printable(hello.site)}, and takes up to "
+        f"{hello.max_summary_bytes:,} bytes, {hello.max_features:,} features "
+        f"and {hello.max_vectors:,} vectors",
+    )
+    skew = abs(clock() - hello.time)
+    if not skew <= _MOST_SKEW_SECONDS:
+        raise InputError(f"This machine's clock is {skew:,.0f} s off the coordinator's. Set both by NTP.")
+    yield "clock", f"within {skew + 1:.0f} s of the coordinator's"

@@ -1,0 +1,100 @@
+"""The runner of clustering jobs: one summary up, one assignment down."""
+
+import hashlib
+import logging
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.federated.values import SiteAssignment
+from fedsc.io import SavedModel, save_model, write_labels
+from fedsc.v1 import job_pb2
+from fedsc.wire.clustering import decode_assignment, decode_local, encode_local, encode_summary
+from fedsc.wire.jobs import Task
+from fedsc_client.datasets import Datasets, Prepared
+from fedsc_client.link import Link, Notice
+from fedsc_client.problems import JobProblem
+from fedsc_client.release import features_differ, release
+from fedsc_client.state import Saved, SiteState
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ClusteringRunner:
+    site: str
+    state: SiteState
+    datasets: Datasets
+    out: Path
+    #: None uses the site's secret seed.
+    seed: int | None
+
+    def contribute(self, link: Link, job: Notice, task: Task) -> int:
+        data = self._data(job, task)
+        settings = task.kind.local_settings()
+        inputs = hashlib.sha256(repr((data.digest, settings, self.site, self.seed)).encode()).hexdigest()
+        saved = self.state.saved_from(inputs)
+        if saved is None:
+            from fedsc.federated.steps import site_rng, summarise
+
+            if not job.update.summary_sha256:
+                link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
+            log.info("Summarising %d rows.", data.table.n_rows, extra={"job": job.name})
+            # Mixing in the inputs keeps two different releases from sharing their random draws.
+            seed = self.state.secret_seed ^ int(inputs, 16) if self.seed is None else self.seed
+            local = summarise(data.table.rows, settings, site_rng(seed, self.site))
+            summary = encode_summary(local.summary)
+            saved = Saved(
+                inputs, data.digest, hashlib.sha256(summary).hexdigest(), summary, encode_local(local)
+            )
+            self.state.save(saved)
+        return release(link, self.state, job, saved.summary, data.features)
+
+    def conclude(self, job: Notice, task: Task) -> None:
+        from fedsc.federated.steps import relabel
+
+        data = self._data(job, task)
+        table, assignment = data.table, _checked_assignment(job, data)
+        saved = self.state.saved_as(job.update.summary_sha256, data.digest)
+        local = decode_local(saved.local) if saved else None
+        if local is None:
+            if job.update.summary_sha256:
+                log.warning(
+                    "The job's summary was not made from these rows, or this site's state was lost. "
+                    "Labelling from the global subspaces alone.",
+                    extra={"job": job.name},
+                )
+            assignment = replace(assignment, labels=np.empty(0, np.int32))
+        elif len(assignment.labels) != local.summary.n_clusters:
+            raise _malformed("It does not label each local cluster once.")
+
+        labelling, model = relabel(table.rows, local, assignment)
+        save_model(
+            self.out / f"{job.name}.model", SavedModel(model, table.features, data.recipe, table.scaling)
+        )
+        # The labels come last: whoever sees them finds the other files too.
+        write_labels(path := self.out / f"{job.name}.labels.csv", table.ids, labelling)
+        log.info("Wrote %d labels to %s.", table.n_rows, path, extra={"job": job.name})
+
+    def _data(self, job: Notice, task: Task) -> Prepared:
+        data = self.datasets.prepared(task)
+        if job.update.HasField("features") and job.update.features != data.features:
+            raise features_differ(data.features, job.update.features)
+        return data
+
+
+def _checked_assignment(job: Notice, data: Prepared) -> SiteAssignment:
+    try:
+        assignment = decode_assignment(job.assignment)
+    except InputError as error:
+        raise _malformed(str(error)) from None
+    if assignment.model.n_features != data.table.n_features:
+        raise _malformed(f"It has {assignment.model.n_features:,} features, not {data.table.n_features:,}.")
+    return assignment
+
+
+def _malformed(fault: str) -> JobProblem:
+    text = f"The coordinator's assignment cannot be used. {fault} Tell the operator."
+    return JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)

@@ -1,0 +1,87 @@
+"""What a site remembers across restarts: its secret seed, its summaries, and where each job stands."""
+
+import secrets
+import sqlite3
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from fedsc.wire.disk import open_database, writing_to
+
+#: Append only: a database's version is how many of these it has had.
+MIGRATIONS = (
+    """
+    CREATE TABLE secret (seed TEXT NOT NULL);
+    CREATE TABLE summaries (
+        inputs TEXT PRIMARY KEY, rows TEXT NOT NULL, sha256 TEXT NOT NULL,
+        summary BLOB NOT NULL, local BLOB NOT NULL
+    );
+    CREATE TABLE sent (
+        job TEXT PRIMARY KEY, sha256 TEXT NOT NULL, n_features INTEGER NOT NULL, feature_digest TEXT NOT NULL
+    );
+    CREATE TABLE finished (job TEXT PRIMARY KEY)
+    """,
+)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """The outcome of a local step."""
+
+    #: A digest of all that it was made from, and one of the rows alone.
+    inputs: str
+    rows: str
+    #: The digest of `summary`.
+    sha256: str
+    #: The very bytes that are sent.
+    summary: bytes
+    local: bytes
+
+
+@dataclass(frozen=True)
+class Sent:
+    """The summary that has left, or begun to leave, for a job."""
+
+    sha256: str
+    n_features: int
+    feature_digest: str
+
+
+class SiteState:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "site.db"
+        self._db = open_database(self._path, MIGRATIONS)
+        if not self._run("SELECT 1 FROM secret"):
+            self._run("INSERT INTO secret VALUES (?)", secrets.token_hex(32))
+        self.secret_seed = int(self._run("SELECT seed FROM secret")[0][0], 16)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def _run(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        with writing_to(self._path), self._db:
+            return self._db.execute(sql, values).fetchall()
+
+    def save(self, saved: Saved) -> None:
+        self._run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", *astuple(saved))
+
+    def saved_from(self, inputs: str) -> Saved | None:
+        return next(
+            (Saved(*row) for row in self._run("SELECT * FROM summaries WHERE inputs = ?", inputs)), None
+        )
+
+    def saved_as(self, sha256: str, rows: str) -> Saved | None:
+        found = self._run("SELECT * FROM summaries WHERE sha256 = ? AND rows = ?", sha256, rows)
+        return Saved(*found[0]) if found else None
+
+    def sent(self, job_id: str) -> Sent | None:
+        found = self._run("SELECT sha256, n_features, feature_digest FROM sent WHERE job = ?", job_id)
+        return Sent(*found[0]) if found else None
+
+    def mark_sent(self, job_id: str, sent: Sent) -> None:
+        self._run("INSERT OR REPLACE INTO sent VALUES (?, ?, ?, ?)", job_id, *astuple(sent))
+
+    def finished(self) -> list[str]:
+        return [row[0] for row in self._run("SELECT job FROM finished")]
+
+    def mark_finished(self, job_id: str) -> None:
+        self._run("INSERT OR IGNORE INTO finished VALUES (?)", job_id)

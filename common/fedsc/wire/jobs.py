@@ -1,0 +1,155 @@
+"""What a job asks for. Both ends check it, and neither trusts the other to have done so."""
+
+import enum
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from fedsc.errors import InputError
+from fedsc.federated.settings import CentralSettings, LocalSettings
+from fedsc.v1 import admin_pb2, job_pb2
+from fedsc.wire.names import check_name
+
+DEFAULT_DATASET = "default"
+MAX_SITES = 10_000
+MAX_CLUSTERS = 10_000
+#: A task travels whole, inside gRPC's 4 MiB for a message.
+MAX_TASK_BYTES = 3 << 20
+_TEN_YEARS = 10 * 365 * 86400
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class JobState(enum.IntEnum):
+    WAITING = job_pb2.JOB_STATE_WAITING
+    RUNNING = job_pb2.JOB_STATE_RUNNING
+    DONE = job_pb2.JOB_STATE_DONE
+    FAILED = job_pb2.JOB_STATE_FAILED
+    CANCELLED = job_pb2.JOB_STATE_CANCELLED
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+    @property
+    def ended(self) -> bool:
+        return self not in (JobState.WAITING, JobState.RUNNING)
+
+    @property
+    def message(self) -> job_pb2.JobState.ValueType:
+        return job_pb2.JobState.ValueType(self.value)
+
+
+class Clustering(BaseModel, frozen=True):
+    method: str = "default"
+    max_local_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
+    affinity: str = "ssc"
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        self.local_settings()
+        return self
+
+    def local_settings(self) -> LocalSettings:
+        return LocalSettings(
+            method=self.method, max_local_clusters=self.max_local_clusters, affinity=self.affinity
+        )
+
+
+class Task(BaseModel, frozen=True):
+    """The part of a job that goes down to the sites."""
+
+    dataset: str = DEFAULT_DATASET
+    features: tuple[str, ...] = ()
+    #: A `fedsc.io.Recipe`. The coordinator only carries it.
+    recipe_json: str = "{}"
+    kind: Clustering = Clustering()
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        check_name(self.dataset, "data set")
+        if self.to_message().ByteSize() > MAX_TASK_BYTES:
+            raise InputError(
+                f"The feature list and the recipe take over {MAX_TASK_BYTES >> 20} MiB. List fewer features."
+            )
+        return self
+
+    def to_message(self) -> job_pb2.Task:
+        return job_pb2.Task(
+            dataset=self.dataset,
+            features=self.features,
+            recipe_json=self.recipe_json,
+            clustering=job_pb2.ClusteringTask(**self.kind.model_dump()),
+        )
+
+    @classmethod
+    def from_message(cls, message: job_pb2.Task) -> Self:
+        if message.WhichOneof("kind") != "clustering":
+            raise InputError("The job is of a kind that this release does not know. Upgrade fedsc.")
+        kind = message.clustering
+        hint = kind.max_local_clusters if kind.HasField("max_local_clusters") else None
+        return checked(
+            cls,
+            dataset=message.dataset,
+            features=tuple(message.features),
+            recipe_json=message.recipe_json,
+            kind={"method": kind.method, "max_local_clusters": hint, "affinity": kind.affinity},
+        )
+
+
+class JobSpec(BaseModel, frozen=True):
+    name: str
+    task: Task = Task()
+    #: Empty lets any enrolled site take part.
+    sites: tuple[str, ...] = ()
+    n_sites: Annotated[int, Field(ge=1, le=MAX_SITES)]
+    min_sites: Annotated[int, Field(ge=1)]
+    deadline_seconds: Annotated[float, Field(gt=0, le=_TEN_YEARS)] | None = None
+    n_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
+    seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        check_name(self.name, "job")
+        if len({check_name(site, "site") for site in self.sites}) < len(self.sites):
+            raise InputError("A site is named twice. Name each once.")
+        if self.sites and self.n_sites > len(self.sites):
+            raise InputError(f"--sites is {self.n_sites}, but only {len(self.sites)} are named. Lower it.")
+        if self.min_sites > self.n_sites:
+            raise InputError(f"--min-sites is above the job's {self.n_sites} sites. Lower it.")
+        return self
+
+    def admits(self, site: str) -> bool:
+        return not self.sites or site in self.sites
+
+    def central_settings(self) -> CentralSettings:
+        return CentralSettings(method=self.task.kind.method, n_clusters=self.n_clusters, seed=self.seed)
+
+    def to_message(self) -> admin_pb2.JobSpec:
+        return admin_pb2.JobSpec(task=self.task.to_message(), **self.model_dump(exclude={"task"}))
+
+    @classmethod
+    def from_message(cls, message: admin_pb2.JobSpec) -> Self:
+        return checked(
+            cls,
+            name=message.name,
+            task=Task.from_message(message.task),
+            sites=tuple(message.sites),
+            n_sites=message.n_sites,
+            min_sites=message.min_sites,
+            deadline_seconds=message.deadline_seconds if message.HasField("deadline_seconds") else None,
+            n_clusters=message.n_clusters if message.HasField("n_clusters") else None,
+            seed=message.seed,
+        )
+
+
+def checked(model: type[Model], **fields: Any) -> Model:
+    """Build a model, and word its first fault in terms of the command line."""
+    try:
+        return model(**fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+            raise cause from None
+        field = str(fault["loc"][-1]).removeprefix("n_").removesuffix("_seconds").replace("_", "-")
+        raise InputError(f"--{field}: {fault['msg'].removeprefix('Input ')}.") from None

@@ -1,0 +1,117 @@
+"""The calls that the operator makes."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from grpc import StatusCode
+
+from fedsc.v1 import admin_pb2 as pb
+from fedsc.wire.chunks import announce, split
+from fedsc.wire.jobs import JobSpec, JobState, checked
+from fedsc_server.gate import Context
+from fedsc_server.limits import Limits, Refusal
+from fedsc_server.overview import Overview
+from fedsc_server.presence import Presence
+from fedsc_server.roster import Roster, revoked
+from fedsc_server.store import Job, Store
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AdminService:
+    store: Store
+    roster: Roster
+    presence: Presence
+    overview: Overview
+    limits: Limits
+    nudge: Callable[[], None]
+    clock: Callable[[], float]
+
+    async def CreateJob(self, request: pb.JobSpec, context: Context) -> pb.Job:
+        spec = JobSpec.from_message(request)
+        self.limits.check(features=len(spec.task.features))
+        await asyncio.to_thread(self.store.add_job, spec, self.clock())
+        return await self._changed(spec.name, "Job created.")
+
+    async def ReclusterJob(self, request: pb.ReclusterJobRequest, context: Context) -> pb.Job:
+        def add() -> None:
+            with self.store.transaction():
+                source = self._ended(request.name)
+                if not source.summaries_kept or source.features is None:
+                    text = f"Job {request.name} holds no summaries to work from. Create a new job."
+                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+                count = request.n_clusters if request.HasField("n_clusters") else None
+                changes = {"name": request.new_name, "n_clusters": count, "deadline_seconds": None}
+                self.store.add_job(checked(JobSpec, **dict(source.spec) | changes), self.clock(), source)
+
+        await asyncio.to_thread(add)
+        return await self._changed(request.new_name, "Job created from stored summaries.")
+
+    async def GetJob(self, request: pb.JobRequest, context: Context) -> pb.Job:
+        return await asyncio.to_thread(self.overview.job, request.name)
+
+    async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> None:
+        for job in await asyncio.to_thread(self.store.jobs):
+            await context.write(await asyncio.to_thread(self.overview.brief, job))
+
+    async def GetResult(self, request: pb.JobRequest, context: Context) -> None:
+        data = await asyncio.to_thread(lambda: self.store.result(self.store.job_named(request.name).id))
+        await context.write(pb.GetResultResponse(header=await asyncio.to_thread(announce, data)))
+        for chunk in split(data):
+            await context.write(pb.GetResultResponse(chunk=chunk))
+
+    async def CancelJob(self, request: pb.JobRequest, context: Context) -> pb.Job:
+        def cancel() -> None:
+            with self.store.transaction():
+                job = self.store.job_named(request.name)
+                if job.state in (JobState.DONE, JobState.FAILED):
+                    text = f"Job {request.name} is already {job.state.word}. `fedsc job delete` erases it."
+                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+                self.store.end(job.id, JobState.CANCELLED, self.clock(), "The operator cancelled it.")
+
+        await asyncio.to_thread(cancel)
+        return await self._changed(request.name, "Job cancelled.")
+
+    async def DeleteJob(self, request: pb.DeleteJobRequest, context: Context) -> pb.DeleteJobResponse:
+        job = await asyncio.to_thread(self._ended, request.name)
+        await asyncio.to_thread(self.store.erase, job.id, summaries_only=request.summaries_only)
+        log.info(
+            "Summaries erased." if request.summaries_only else "Job deleted.", extra={"job": request.name}
+        )
+        return pb.DeleteJobResponse()
+
+    async def InviteSite(self, request: pb.InviteSiteRequest, context: Context) -> pb.Invitation:
+        invitation = await asyncio.to_thread(self.roster.invite, request.name, request.valid_seconds)
+        return pb.Invitation(credential_json=invitation.model_dump_json())
+
+    async def AdmitSite(self, request: pb.SiteRequest, context: Context) -> pb.Site:
+        site = await asyncio.to_thread(self.roster.admit, request.name)
+        self.presence.end(
+            site.name, Refusal(StatusCode.UNAVAILABLE, "The site's standing changed. Reconnect.")
+        )
+        return self.overview.site(site)
+
+    async def RevokeSite(self, request: pb.SiteRequest, context: Context) -> pb.Site:
+        site = await asyncio.to_thread(self.roster.revoke, request.name)
+        self.presence.end(site.name, revoked(site.name))
+        return self.overview.site(site)
+
+    async def ListSites(self, request: pb.ListSitesRequest, context: Context) -> None:
+        for site in await asyncio.to_thread(self.overview.sites):
+            await context.write(site)
+
+    def _ended(self, name: str) -> Job:
+        job = self.store.job_named(name)
+        if not job.state.ended:
+            text = f"Job {name} is still {job.state.word}. Wait for it, or cancel it first."
+            raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+        return job
+
+    async def _changed(self, name: str, news: str) -> pb.Job:
+        log.info(news, extra={"job": name})
+        self.nudge()
+        self.presence.wake_all()
+        return await asyncio.to_thread(self.overview.job, name)

@@ -1,0 +1,67 @@
+"""A coordinator's state as one file, taken while it runs."""
+
+import shutil
+import sqlite3
+import tempfile
+import zipfile
+import zlib
+from contextlib import closing
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.wire.disk import open_database, sole_use, writing_to
+from fedsc_server.authority import ADMIN_FILE, AUTHORITY_FILE
+from fedsc_server.store import DATABASE_FILE, MIGRATIONS
+
+_VERSION_MEMBER, _VERSION = "fedsc-backup-version", b"1"
+#: The database comes last, so a restore that is cut short can be run again.
+_MEMBERS = (AUTHORITY_FILE, ADMIN_FILE, DATABASE_FILE)
+
+
+def back_up(state: Path, target: Path) -> None:
+    database = state / DATABASE_FILE
+    if not database.is_file():
+        raise InputError(f"{state} holds no coordinator's state. Pass the coordinator's --state.")
+    if target.exists():
+        raise InputError(f"{target} exists. Choose another name.")
+    with writing_to(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        snapshot, draft = Path(scratch, DATABASE_FILE), Path(scratch, "draft")
+        with (
+            closing(sqlite3.connect(database, timeout=30)) as live,
+            closing(sqlite3.connect(snapshot)) as copy,
+        ):
+            live.backup(copy)
+        draft.touch(mode=0o600)
+        with zipfile.ZipFile(draft, "w") as archive:
+            archive.writestr(_VERSION_MEMBER, _VERSION)
+            for name in _MEMBERS:
+                if (source := snapshot if name == DATABASE_FILE else state / name).exists():
+                    archive.write(source, name)
+        draft.replace(target)
+
+
+def restore(source: Path, state: Path) -> None:
+    if not source.is_file():
+        raise InputError(f"{source} is not a file. Check the path.")
+    with sole_use(state, "coordinator"), writing_to(state), tempfile.TemporaryDirectory(dir=state) as scratch:
+        if (state / DATABASE_FILE).exists():
+            raise InputError(f"{state} already holds a coordinator's state. Restore into a new folder.")
+        try:
+            restored = _unpack(source, Path(scratch))
+        except (zipfile.BadZipFile, zlib.error, KeyError, EOFError):
+            raise InputError(f"{source} is damaged, or is not a backup by fedsc. Use another.") from None
+        open_database(Path(scratch, DATABASE_FILE), MIGRATIONS).close()
+        for path in restored:
+            path.replace(state / path.name)
+
+
+def _unpack(source: Path, folder: Path) -> list[Path]:
+    with zipfile.ZipFile(source) as archive:
+        if archive.read(_VERSION_MEMBER) != _VERSION:
+            raise InputError(f"{source} comes from a newer fedsc. Upgrade fedsc.")
+        paths = [folder / name for name in _MEMBERS if name == DATABASE_FILE or name in archive.namelist()]
+        for path in paths:
+            path.touch(mode=0o600)
+            with archive.open(path.name) as packed, path.open("wb") as file:
+                shutil.copyfileobj(packed, file)
+    return paths

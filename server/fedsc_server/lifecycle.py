@@ -1,0 +1,156 @@
+"""The one loop that moves jobs on. It works from the store alone, so a restart is no special case."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+
+from fedsc.v1 import job_pb2
+from fedsc.wire.disk import is_disk_full
+from fedsc.wire.jobs import JobState
+from fedsc_server.central import Failure, Success, Workers
+from fedsc_server.presence import Presence
+from fedsc_server.rules import decide, leading_features
+from fedsc_server.store import Job, Store
+
+log = logging.getLogger(__name__)
+
+#: How late a deadline can be noticed, and how soon a failed write is tried again.
+_TICK_SECONDS = 1.0
+#: Uploads that arrive within this time share one pass.
+_REST_SECONDS = 0.05
+_SWEEP_SECONDS = 60
+
+
+class Lifecycle:
+    def __init__(
+        self,
+        store: Store,
+        workers: Workers,
+        presence: Presence,
+        keep_seconds: float,
+        clock: Callable[[], float],
+    ) -> None:
+        self._store = store
+        self._workers = workers
+        self._presence = presence
+        self._keep_seconds = keep_seconds
+        self._clock = clock
+        self._nudged = asyncio.Event()
+        self._running: dict[str, asyncio.Task[Success | Failure]] = {}
+        #: For each open job, all that its sites were last woken for.
+        self._announced: dict[str, object] = {}
+        self._swept = 0.0
+
+    def nudge(self) -> None:
+        """The store has changed."""
+        self._nudged.set()
+
+    async def run(self) -> None:
+        trouble = ""
+        try:
+            while True:
+                self._nudged.clear()
+                try:
+                    await self._pass()
+                    trouble = ""
+                except Exception as error:
+                    if str(error) != trouble and is_disk_full(error):
+                        log.error(
+                            "The disk that holds %s is full. Jobs go on once there is room.", self._store.path
+                        )
+                    elif str(error) != trouble:
+                        log.exception("Jobs cannot move on. Trying again.")
+                    trouble = str(error)
+                await asyncio.sleep(_REST_SECONDS)
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_TICK_SECONDS):
+                        await self._nudged.wait()
+        finally:
+            for task in self._running.values():
+                task.cancel()
+            await asyncio.gather(*self._running.values(), return_exceptions=True)
+            self._workers.close()
+
+    async def _pass(self) -> None:
+        for job_id, task in list(self._running.items()):
+            if task.done():
+                # The task is kept until its outcome is on disk, so a full disk costs no second run.
+                await asyncio.to_thread(self._record, job_id, _outcome(task))
+                del self._running[job_id]
+
+        jobs, news = await asyncio.to_thread(self._advance)
+        for job_id in self._running.keys() - news.keys():
+            self._running.pop(job_id).cancel()
+        for job in jobs:
+            if job.state == JobState.RUNNING and job.id not in self._running:
+                self._running[job.id] = asyncio.create_task(self._workers.run(job))
+                self._running[job.id].add_done_callback(lambda _: self.nudge())
+        if jobs and not self._running:
+            self._workers.warm()
+        if news != self._announced:
+            self._announced = news
+            self._presence.wake_all()
+
+        if self._clock() - self._swept >= min(_SWEEP_SECONDS, self._keep_seconds):
+            await asyncio.to_thread(self._sweep)
+            self._swept = self._clock()
+
+    def _advance(self) -> tuple[list[Job], dict[str, object]]:
+        """Apply the rules. Gives the jobs that are still open, and what their sites should know."""
+        news: dict[str, object] = {}
+        with self._store.transaction():
+            for job in self._store.open_jobs():
+                if job.state == JobState.WAITING:
+                    self._advance_waiting(job)
+            jobs = self._store.open_jobs()
+            for job in jobs:
+                parts = [] if job.features else self._store.parts(job.id)
+                leading, _ = leading_features(parts)
+                disputed = {part.site for part in parts if part.sha256 and part.features != leading}
+                news[job.id] = (job.state, job.features, disputed)
+        return jobs, news
+
+    def _advance_waiting(self, job: Job) -> None:
+        parts, now = self._store.parts(job.id), self._clock()
+        decision = decide(job, parts, now)
+        about = {"job": job.spec.name}
+        if job.features is None and decision.features is not None:
+            self._store.settle_features(job.id, decision.features)
+            for part in parts:
+                if part.sha256 and part.features != decision.features:
+                    self._store.drop_summary(job.id, part.site, job_pb2.SITE_STATUS_FEATURES_DIFFER)
+                    log.warning("Summary set aside: its features differ.", extra=about | {"site": part.site})
+        if decision.state == JobState.RUNNING:
+            self._store.start(job.id)
+            log.info("Clustering %d summaries.", self._store.count_summaries(job.id), extra=about)
+        elif decision.state == JobState.FAILED:
+            self._store.end(job.id, JobState.FAILED, now, decision.reason)
+            log.warning("Job failed. %s", decision.reason, extra=about)
+
+    def _record(self, job_id: str, outcome: Success | Failure) -> None:
+        for job in self._store.open_jobs():
+            if job.id != job_id:
+                continue
+            if isinstance(outcome, Success):
+                self._store.finish(job_id, self._clock(), outcome.findings, outcome.result)
+                log.info("Job done.", extra={"job": job.spec.name})
+            else:
+                self._store.end(job_id, JobState.FAILED, self._clock(), outcome.reason, outcome.bad_input)
+                log.warning("Job failed. %s", outcome.reason, extra={"job": job.spec.name})
+
+    def _sweep(self) -> None:
+        for job in self._store.jobs():
+            if (
+                job.summaries_kept
+                and job.ended is not None
+                and self._clock() - job.ended >= self._keep_seconds
+            ):
+                self._store.erase(job.id, summaries_only=True)
+                log.info("Summaries erased, as --keep-days asks.", extra={"job": job.spec.name})
+
+
+def _outcome(task: asyncio.Task[Success | Failure]) -> Success | Failure:
+    if error := task.exception():
+        return Failure(f"The central step could not start ({error}). Use `fedsc job recluster`.")
+    return task.result()

@@ -1,0 +1,119 @@
+"""Jobs and sites as the operator sees them: who is in, who is missing, and why."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fedsc.v1 import admin_pb2 as pb
+from fedsc.v1 import job_pb2
+from fedsc.wire.credentials import moment
+from fedsc.wire.jobs import JobState
+from fedsc_server.presence import Presence
+from fedsc_server.rules import leading_features
+from fedsc_server.store import Job, Part, Site, Store
+
+_TROUBLES: dict[int, str] = {
+    job_pb2.SITE_STATUS_NO_SUCH_DATASET: "it offers no data set of this name",
+    job_pb2.SITE_STATUS_BAD_DATA: "it cannot read or prepare its file; its own log says where",
+    job_pb2.SITE_STATUS_FEATURES_DIFFER: "its features differ from the job's",
+    job_pb2.SITE_STATUS_DATA_CHANGED: "its data changed after its summary was made",
+    job_pb2.SITE_STATUS_OVER_LIMIT: "its summary is over a limit of the coordinator",
+    job_pb2.SITE_STATUS_DISK_FULL: "its disk is full; it keeps trying",
+    job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
+    job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
+}
+_NOT_IN = {
+    "unknown": "never invited",
+    "invited": "invited, but it has not joined",
+    "invitation expired": "its invitation expired unused",
+    "revoked": "revoked",
+}
+
+
+@dataclass(frozen=True)
+class Overview:
+    store: Store
+    presence: Presence
+    secure: bool
+    clock: Callable[[], float]
+
+    def brief(self, job: Job) -> pb.Job:
+        """Without its sites, its findings and its task's bulk."""
+        message = pb.Job(
+            id=job.id,
+            spec=job.spec.to_message(),
+            state=job.state.message,
+            reason=job.reason,
+            bad_input=job.bad_input,
+            created=job.created,
+            ended=job.ended,
+            n_summaries=leading_features(self.store.parts(job.id))[1],
+            summaries_kept=job.summaries_kept,
+            source=job.source,
+        )
+        message.spec.task.ClearField("features")
+        return message
+
+    def job(self, name: str) -> pb.Job:
+        with self.store.transaction():
+            job = self.store.job_named(name)
+            message = self.brief(job)
+            message.spec.task.features.extend(job.spec.task.features)
+            if job.state == JobState.DONE:
+                message.findings.ParseFromString(self.store.findings(job.id))
+            parts = {part.site: part for part in self.store.parts(job.id)}
+            known = {site.name: site for site in self.sites()}
+        leading, _ = leading_features(list(parts.values()))
+        # An open job that names no sites may get any of them.
+        likely = (
+            [] if job.state.ended else [name for name, site in known.items() if site.standing != "revoked"]
+        )
+        for site in sorted({*parts, *(job.spec.sites or likely)}):
+            part = parts.get(site, Part(site))
+            counts = bool(part.sha256) and part.features == leading
+            stranger = pb.Site(standing="unknown" if self.secure else "unauthenticated")
+            message.sites.add(
+                name=site,
+                online=site in self.presence,
+                uploaded=counts,
+                summary_bytes=part.size,
+                status=job_pb2.SiteStatus.ValueType(part.status),
+                note=_note(part, counts, known.get(site, stranger)),
+            )
+        return message
+
+    def sites(self) -> list[pb.Site]:
+        if self.secure:
+            return [self.site(site) for site in self.store.sites()]
+        return [self.site(Site(name)) for name in sorted(self.presence.last_seen.copy())]
+
+    def site(self, site: Site) -> pb.Site:
+        return pb.Site(
+            name=site.name,
+            standing=self._standing(site),
+            online=site.name in self.presence and not site.revoked,
+            last_seen=self.presence.last_seen.get(site.name),
+            expires=site.expires,
+        )
+
+    def _standing(self, site: Site) -> str:
+        if not self.secure:
+            return "unauthenticated"
+        if site.revoked:
+            return "revoked"
+        if site.admitted or site.enrolment:
+            return "admitted" if site.admitted else "enrolled"
+        return "invited" if self.clock() < (site.expires or 0) else "invitation expired"
+
+
+def _note(part: Part, counts: bool, site: pb.Site) -> str:
+    if part.status == job_pb2.SITE_STATUS_LABELLED:
+        return "has its labels" if counts else "came late; has labels from the global subspaces"
+    if part.status in _TROUBLES:
+        return _TROUBLES[part.status]
+    if part.sha256:
+        return "uploaded" if counts else "uploaded, but its features differ from those of other sites"
+    if site.standing in _NOT_IN:
+        return _NOT_IN[site.standing]
+    if site.online:
+        return "summarising its rows" if part.status == job_pb2.SITE_STATUS_SUMMARISING else "has not started"
+    return f"offline since {moment(site.last_seen)}" if site.last_seen else "offline; not seen since start-up"

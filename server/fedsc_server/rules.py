@@ -1,0 +1,70 @@
+"""When a waiting job settles its features, runs or fails. Values in, a decision out."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fedsc.v1 import job_pb2
+from fedsc.v1.site_pb2 import Receipt
+from fedsc.wire.jobs import JobState
+from fedsc_server.store import Features, Job, Part
+
+#: A site that reports one of these sends nothing until a person steps in.
+_GAVE_UP = {
+    job_pb2.SITE_STATUS_BAD_DATA,
+    job_pb2.SITE_STATUS_FEATURES_DIFFER,
+    job_pb2.SITE_STATUS_DATA_CHANGED,
+    job_pb2.SITE_STATUS_OVER_LIMIT,
+    job_pb2.SITE_STATUS_UNSUPPORTED,
+    job_pb2.SITE_STATUS_ERROR,
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    state: JobState
+    #: The features to settle on, if it is time.
+    features: Features | None = None
+    reason: str = ""
+
+
+def leading_features(parts: Sequence[Part]) -> tuple[Features | None, int]:
+    """The features that most summaries have (the earliest, in a tie), and how many have them."""
+    votes = Counter(part.features for part in parts if part.sha256)
+    return votes.most_common(1)[0] if votes else (None, 0)
+
+
+def decide(job: Job, parts: Sequence[Part], now: float) -> Decision:
+    spec = job.spec
+    features, agreeing = leading_features(parts)
+    overdue = job.deadline is not None and now >= job.deadline
+    answered = sum(
+        bool(part.sha256)
+        or part.status in _GAVE_UP
+        or (bool(spec.sites) and part.status == job_pb2.SITE_STATUS_NO_SUCH_DATASET)
+        for part in parts
+    )
+    nothing_to_wait_for = job.deadline is None and answered >= (len(spec.sites) or spec.n_sites)
+
+    if agreeing >= spec.n_sites or (agreeing >= spec.min_sites and (overdue or nothing_to_wait_for)):
+        return Decision(JobState.RUNNING, features)
+    if overdue:
+        reason = (
+            f"At the deadline {agreeing} of {spec.n_sites} sites were in; the quorum is {spec.min_sites}. "
+            "Create the job again with a later --deadline or a lower --min-sites."
+        )
+        return Decision(JobState.FAILED, features, reason)
+    # The first upload may be the odd one, so only a majority speaks for the job.
+    return Decision(JobState.WAITING, features if 2 * agreeing > spec.n_sites else None)
+
+
+def judge_offer(
+    job: Job, part: Part | None, sha256: str, features: Features, now: float
+) -> Receipt.Verdict.ValueType:
+    if part is not None and part.sha256:
+        return Receipt.VERDICT_STORED if part.sha256 == sha256 else Receipt.VERDICT_CONFLICT
+    if job.features not in (None, features):
+        return Receipt.VERDICT_FEATURES_DIFFER
+    if job.state != JobState.WAITING or (job.deadline is not None and now >= job.deadline):
+        return Receipt.VERDICT_LATE
+    return Receipt.VERDICT_WANTED

@@ -1,0 +1,309 @@
+"""Jobs, summaries, results and sites, in SQLite. Nothing else outlives the process."""
+
+import sqlite3
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import NamedTuple
+
+from grpc import StatusCode
+
+from fedsc.wire.disk import open_database
+from fedsc.wire.jobs import JobSpec, JobState
+from fedsc_server.limits import Refusal
+
+DATABASE_FILE = "coordinator.db"
+
+#: Append only: a database's version is how many of these it has had.
+MIGRATIONS = (
+    """
+    CREATE TABLE jobs (
+        id TEXT PRIMARY KEY, name TEXT NOT NULL UNIQUE, state INTEGER NOT NULL, created REAL NOT NULL,
+        ended REAL, reason TEXT NOT NULL DEFAULT '', bad_input INTEGER NOT NULL DEFAULT 0,
+        source TEXT NOT NULL DEFAULT '', summaries_kept INTEGER NOT NULL DEFAULT 1,
+        n_features INTEGER, feature_digest TEXT
+    );
+    CREATE TABLE specs (job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, json TEXT NOT NULL);
+    CREATE TABLE parts (
+        job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, site TEXT NOT NULL,
+        status INTEGER NOT NULL DEFAULT 0, sha256 TEXT, size INTEGER NOT NULL DEFAULT 0,
+        n_features INTEGER, feature_digest TEXT, uploaded REAL, PRIMARY KEY (job, site)
+    );
+    CREATE INDEX parts_by_site ON parts (site);
+    CREATE TABLE summaries (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
+    CREATE TABLE results (
+        job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, findings BLOB NOT NULL, data BLOB NOT NULL
+    );
+    CREATE TABLE sites (
+        name TEXT PRIMARY KEY, revoked INTEGER NOT NULL, admitted INTEGER NOT NULL, invitation TEXT NOT NULL,
+        enrolment TEXT NOT NULL, first_key TEXT NOT NULL, expires REAL
+    )
+    """,
+)
+
+
+class Features(NamedTuple):
+    size: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Job:
+    id: str
+    spec: JobSpec
+    state: JobState
+    created: float
+    ended: float | None
+    reason: str
+    bad_input: bool
+    source: str
+    summaries_kept: bool
+    #: None until most sites agree on them.
+    features: Features | None
+
+    @property
+    def deadline(self) -> float | None:
+        seconds = self.spec.deadline_seconds
+        return None if seconds is None else self.created + seconds
+
+
+@dataclass(frozen=True)
+class Part:
+    """One site's part in one job."""
+
+    site: str
+    #: A `SiteStatus`.
+    status: int = 0
+    #: Of the site's summary; empty if the job holds none.
+    sha256: str = ""
+    size: int = 0
+    features: Features | None = None
+
+
+@dataclass(frozen=True)
+class Site:
+    name: str
+    revoked: bool = False
+    #: It holds a certificate from --site-ca.
+    admitted: bool = False
+    #: The id of the newest invitation.
+    invitation: str = ""
+    #: The id of the invitation that was used. Each of the site's certificates carries it.
+    enrolment: str = ""
+    #: The digest of the key that used it.
+    first_key: str = ""
+    expires: float | None = None
+
+
+class Store:
+    """Safe to call from any thread. Calls block, so the event loop makes them in a thread."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / DATABASE_FILE
+        self._db = open_database(self.path, MIGRATIONS)
+        self._lock = threading.RLock()
+        self._depth = 0
+        # A spec never changes, and with its feature list it is slow to parse.
+        self._spec = lru_cache(maxsize=1024)(self._read_spec)
+
+    def close(self) -> None:
+        with self._lock:
+            self._db.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing, with no other thread in between. It nests."""
+        with self._lock:
+            self._depth += 1
+            try:
+                if self._depth > 1:
+                    yield
+                else:
+                    with self._db:
+                        yield
+            finally:
+                self._depth -= 1
+
+    def _run(self, sql: str, *values: object) -> list[sqlite3.Row]:
+        with self.transaction():
+            return self._db.execute(sql, values).fetchall()
+
+    def add_job(self, spec: JobSpec, now: float, source: Job | None = None) -> Job:
+        """With a source, the job starts out running on that job's summaries."""
+        with self.transaction():
+            for job in self._jobs("name = ?", spec.name):
+                if job.spec == spec and job.source == (source.spec.name if source else ""):
+                    return job
+                raise Refusal(
+                    StatusCode.ALREADY_EXISTS,
+                    f"There is already a job called {spec.name}. Choose another name, or delete that job.",
+                )
+            job_id = uuid.uuid4().hex
+            self._run(
+                "INSERT INTO jobs (id, name, state, created, source) VALUES (?, ?, ?, ?, ?)",
+                *(job_id, spec.name, JobState.RUNNING if source else JobState.WAITING, now),
+                source.spec.name if source else "",
+            )
+            self._run("INSERT INTO specs VALUES (?, ?)", job_id, spec.model_dump_json())
+            if source is not None and source.features is not None:
+                self._run(
+                    "INSERT INTO parts SELECT ?, site, 0, sha256, size, n_features, feature_digest, uploaded "
+                    "FROM parts WHERE job = ? AND sha256 IS NOT NULL",
+                    *(job_id, source.id),
+                )
+                self.settle_features(job_id, source.features)
+            return self.job(job_id)
+
+    def job(self, job_id: str) -> Job:
+        for job in self._jobs("id = ?", job_id):
+            return job
+        raise Refusal(StatusCode.NOT_FOUND, "The job no longer exists. Ask the operator.")
+
+    def job_named(self, name: str) -> Job:
+        for job in self._jobs("name = ?", name):
+            return job
+        raise Refusal(StatusCode.NOT_FOUND, f"There is no job called {name[:80]!r}. See `fedsc job list`.")
+
+    def jobs(self) -> list[Job]:
+        return self._jobs("1")
+
+    def open_jobs(self) -> list[Job]:
+        return self._jobs("ended IS NULL")
+
+    def _jobs(self, condition: str, *values: object) -> list[Job]:
+        with self.transaction():
+            return [
+                Job(
+                    id=row["id"],
+                    spec=self._spec(row["id"]),
+                    state=JobState(row["state"]),
+                    created=row["created"],
+                    ended=row["ended"],
+                    reason=row["reason"],
+                    bad_input=bool(row["bad_input"]),
+                    source=row["source"],
+                    summaries_kept=bool(row["summaries_kept"]),
+                    features=_features(row),
+                )
+                for row in self._run(f"SELECT * FROM jobs WHERE {condition} ORDER BY rowid", *values)
+            ]
+
+    def _read_spec(self, job_id: str) -> JobSpec:
+        return JobSpec.model_validate_json(self._run("SELECT json FROM specs WHERE job = ?", job_id)[0][0])
+
+    def start(self, job_id: str) -> None:
+        self._run("UPDATE jobs SET state = ? WHERE id = ? AND ended IS NULL", JobState.RUNNING, job_id)
+
+    def end(
+        self, job_id: str, state: JobState, now: float, reason: str = "", bad_input: bool = False
+    ) -> bool:
+        """False if the job had ended already: the first ending stands."""
+        return bool(
+            self._run(
+                "UPDATE jobs SET state = ?, ended = ?, reason = ?, bad_input = ? "
+                "WHERE id = ? AND ended IS NULL RETURNING id",
+                *(state, now, reason, bad_input, job_id),
+            )
+        )
+
+    def finish(self, job_id: str, now: float, findings: bytes, result: bytes) -> None:
+        with self.transaction():
+            if self.end(job_id, JobState.DONE, now):
+                self._run("INSERT INTO results VALUES (?, ?, ?)", job_id, findings, result)
+
+    def findings(self, job_id: str) -> bytes:
+        return self._of_result("findings", job_id)
+
+    def result(self, job_id: str) -> bytes:
+        return self._of_result("data", job_id)
+
+    def _of_result(self, column: str, job_id: str) -> bytes:
+        for row in self._run(f"SELECT {column} FROM results WHERE job = ?", job_id):
+            return bytes(row[0])
+        raise Refusal(StatusCode.FAILED_PRECONDITION, "The job has no result. See `fedsc job show`.")
+
+    def parts(self, job_id: str) -> list[Part]:
+        """In order of upload."""
+        return [
+            _part(row) for row in self._run("SELECT * FROM parts WHERE job = ? ORDER BY uploaded", job_id)
+        ]
+
+    def parts_of(self, site: str) -> dict[str, Part]:
+        return {row["job"]: _part(row) for row in self._run("SELECT * FROM parts WHERE site = ?", site)}
+
+    def count_summaries(self, job_id: str) -> int:
+        return int(self._run("SELECT count(sha256) FROM parts WHERE job = ?", job_id)[0][0])
+
+    def set_status(self, job_id: str, site: str, status: int) -> None:
+        self._run(
+            "INSERT INTO parts (job, site, status) VALUES (?, ?, ?) "
+            "ON CONFLICT DO UPDATE SET status = excluded.status",
+            *(job_id, site, status),
+        )
+
+    def add_summary(
+        self, job_id: str, site: str, sha256: str, features: Features, data: bytes, now: float
+    ) -> None:
+        with self.transaction():
+            self._run("INSERT OR IGNORE INTO summaries VALUES (?, ?)", sha256, data)
+            self._run(
+                "INSERT OR REPLACE INTO parts VALUES (?, ?, 0, ?, ?, ?, ?, ?)",
+                *(job_id, site, sha256, len(data), *features, now),
+            )
+
+    def settle_features(self, job_id: str, features: Features) -> None:
+        self._run("UPDATE jobs SET n_features = ?, feature_digest = ? WHERE id = ?", *features, job_id)
+
+    def drop_summary(self, job_id: str, site: str, status: int) -> None:
+        with self.transaction():
+            self._run("DELETE FROM parts WHERE job = ? AND site = ?", job_id, site)
+            self.set_status(job_id, site, status)
+            self._drop_unused_summaries()
+
+    def erase(self, job_id: str, *, summaries_only: bool) -> None:
+        with self._lock:
+            with self.transaction():
+                change = "UPDATE jobs SET summaries_kept = 0" if summaries_only else "DELETE FROM jobs"
+                self._run(f"{change} WHERE id = ?", job_id)
+                self._drop_unused_summaries()
+            # Until a checkpoint, the log still holds the erased bytes.
+            self._run("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _drop_unused_summaries(self) -> None:
+        self._run(
+            "DELETE FROM summaries WHERE sha256 NOT IN "
+            "(SELECT sha256 FROM parts JOIN jobs ON id = job WHERE summaries_kept AND sha256 IS NOT NULL)"
+        )
+
+    def site(self, name: str) -> Site | None:
+        return next((Site(*row) for row in self._run("SELECT * FROM sites WHERE name = ?", name)), None)
+
+    def sites(self) -> list[Site]:
+        return [Site(*row) for row in self._run("SELECT * FROM sites ORDER BY name")]
+
+    def put_site(self, site: Site) -> None:
+        self._run("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?, ?, ?, ?)", *astuple(site))
+
+
+def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:
+    """Each site's summary, in order of name. This is for the process of the central step."""
+    reader = sqlite3.connect(f"{database.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
+    try:
+        yield from reader.execute(
+            "SELECT site, data FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site",
+            (job_id,),
+        )
+    finally:
+        reader.close()
+
+
+def _features(row: sqlite3.Row) -> Features | None:
+    return None if row["n_features"] is None else Features(row["n_features"], row["feature_digest"])
+
+
+def _part(row: sqlite3.Row) -> Part:
+    return Part(row["site"], row["status"], row["sha256"] or "", row["size"], _features(row))

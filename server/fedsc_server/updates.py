@@ -1,0 +1,67 @@
+"""What one site is told about its jobs."""
+
+import threading
+from collections.abc import Container
+from functools import lru_cache
+
+from grpc import StatusCode
+
+from fedsc.federated.values import GlobalResult
+from fedsc.v1 import job_pb2
+from fedsc.v1.site_pb2 import JobUpdate
+from fedsc.wire.clustering import decode_result, encode_assignment
+from fedsc_server.limits import Refusal
+from fedsc_server.rules import leading_features
+from fedsc_server.store import Job, Part, Store
+
+
+class Updates:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        # All of a job's sites ask at the same moment, and one of them should do the decoding.
+        self._decoding = threading.Lock()
+        self._result = lru_cache(maxsize=4)(self._read_result)
+
+    def current(self, site: str, skip: Container[str], only: str) -> list[JobUpdate]:
+        """In the order that `Watch` promises."""
+        with self._store.transaction():
+            jobs = [
+                job for job in self._store.jobs() if job.spec.admits(site) and only in ("", job.spec.name)
+            ]
+            if only and not jobs:
+                raise Refusal(
+                    StatusCode.NOT_FOUND, f"{site} has no job called {only[:80]!r}. Check the name."
+                )
+            parts = self._store.parts_of(site)
+            mine = [(job, parts.get(job.id, Part(site))) for job in jobs if job.id not in skip]
+            return [self._update(job, part) for job, part in sorted(mine, key=lambda pair: _urgency(*pair))]
+
+    def assignment(self, job_id: str, site: str) -> bytes:
+        with self._decoding:
+            result = self._result(job_id)
+        return encode_assignment(result.assignment_for(site))
+
+    def _read_result(self, job_id: str) -> GlobalResult:
+        return decode_result(self._store.result(job_id))
+
+    def _update(self, job: Job, part: Part) -> JobUpdate:
+        update = JobUpdate(
+            job_id=job.id,
+            name=job.spec.name,
+            state=job.state.message,
+            task=job.spec.task.to_message(),
+            summary_sha256=part.sha256,
+            reason=job.reason,
+            bad_input=job.bad_input,
+        )
+        if job.features is not None:
+            update.features.CopyFrom(job_pb2.Features(count=job.features.size, digest=job.features.digest))
+        elif part.sha256:
+            update.features_disputed = part.features != leading_features(self._store.parts(job.id))[0]
+        return update
+
+
+def _urgency(job: Job, part: Part) -> tuple[int, float]:
+    if part.sha256 and part.status != job_pb2.SITE_STATUS_LABELLED and not job.reason:
+        return 0, job.created
+    return (2, -job.created) if job.state.ended else (1, job.created)
