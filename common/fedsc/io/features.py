@@ -46,7 +46,9 @@ def feature_digest(table: Table) -> str:
 def common_features(lists: Sequence[Sequence[str]]) -> list[str]:
     """The names that every list has exactly once, spelled as in the first."""
     counts = [Counter(map(name_key, names)) for names in lists]
-    return shared_order(name for name in lists[0] if all(count[name_key(name)] == 1 for count in counts))
+    return shared_order(
+        name for name in lists[0] if name and all(count[name_key(name)] == 1 for count in counts)
+    )
 
 
 def overlap(names: Iterable[str] | None, wanted: Iterable[str]) -> int:

@@ -43,7 +43,7 @@ def read_sites(
 
 
 def _evident_features(tables: list[Table]) -> Sequence[str] | None:
-    """Names that are surely features: those of a file that leaves no doubt, or those that two files share."""
+    """The feature names of a file that leaves no doubt, or else the names that two files share."""
     if sure := next(
         (table.features for table in tables if table.transposed is not None and table.features), None
     ):
@@ -62,8 +62,8 @@ def _evident_features(tables: list[Table]) -> Sequence[str] | None:
 def _difference(one: Table, two: Table) -> str:
     if one.features is None and two.features is None:
         return (
-            f"{one.source} has {counted(one.n_features, 'feature')}, and {two.source} has {two.n_features:,}. "
-            "Every site needs the same features: see how each is read with `fedsc inspect`."
+            f"{one.source} has {counted(one.n_features, 'feature')}, and {two.source} has "
+            f"{two.n_features:,}. Every site needs the same features: see how each is read with `fedsc inspect`."
         )
     if one.features is None or two.features is None:
         named, bare = (two, one) if one.features is None else (one, two)

@@ -46,4 +46,4 @@ def _values(column: Any) -> NDArray[Any]:
         return np.asarray(column)
     if column.dtype.kind in "biuf":
         return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
-    return np.where(column.isna(), None, column.astype(object))
+    return np.where(column.isna(), "", column.astype(object))

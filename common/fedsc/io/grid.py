@@ -74,7 +74,7 @@ def grid_from_layout(layout: Layout, source: object, options: ReadOptions, numbe
         for columns in filter(len, reversed(groups)):
             chosen = cells.take((np.arange(len(block))[:, None] * width + columns).ravel())
             reader = numbers if columns is groups[1] or not len(groups[1]) else numbers.follower()
-            found, is_word = reader.read(chosen, partial(_place_in_block, grid, block, columns))
+            found, is_word = reader.read(chosen, partial(_place_in_block, grid, block, columns), len(columns))
             values[:, columns], words[:, columns] = (
                 part.reshape(len(block), -1) for part in (found, is_word)
             )
@@ -108,10 +108,9 @@ def grid_from_columns(
     require_room(np.dtype(dtype).itemsize * size * len(columns), source, options)
     grid = Grid(source, list(names), np.empty((size, len(columns)), dtype), np.zeros(len(columns), np.int64))
     numbers = NumberReader(options)
-    codes = [float(code) for code in options.missing if code.lstrip("-").replace(".", "", 1).isdigit()]
     for place, column in enumerate(columns):
         if column.dtype.kind in "biuf":
-            grid.values[:, place] = np.where(np.isin(column, codes), np.nan, column) if codes else column
+            grid.values[:, place] = column
             if column.dtype.kind in "iu" and (place == 0 or _may_annotate(names[place], options)):
                 grid.text[place] = column.astype(str).astype(object)  # long ids do not survive as floats
             continue

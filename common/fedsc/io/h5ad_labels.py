@@ -24,7 +24,7 @@ def is_h5ad(path: Path) -> bool:
 
 
 def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling) -> None:
-    """Copy `source`, adding the obs columns fedsc_label (categorical; missing for -1) and fedsc_confidence."""
+    """Copy `source`, adding fedsc_label (categorical; missing for -1) and fedsc_confidence to obs."""
     if target.exists() and target.samefile(source):
         raise InputError(f"{target} is the input, which is never changed. Name another file.")
     with replacing(target) as draft:

@@ -29,7 +29,7 @@ def suspicions(table: Table) -> Iterator[str]:
     for code in _CODES:
         hits = (some == code).any(axis=0)
         if hits.any() and np.abs(some[:, hits][some[:, hits] != code]).max(initial=0) < abs(code) / 2:
-            yield f"{code} stands far from the other values. If it means a missing cell, pass --missing={code}."
+            yield f"{code} is far from the other values. If it means missing, pass --missing={code}."
     squares = ((some / (np.abs(some).max() or 1)) ** 2).sum(axis=0)
     counts = some.min() >= 0 and some.max() > 1 and (some % 1 == 0).all() and table.n_features >= 100
     if table.n_features > 2 and squares.max() > _DOMINANT_SHARE * squares.sum():

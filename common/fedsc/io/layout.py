@@ -10,7 +10,7 @@ from fedsc.errors import InputError
 from fedsc.io.features import name_key
 from fedsc.io.numbers import NUMBER_LIKE, missing_spellings
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import counted, listed, quoted
+from fedsc.io.table import counted, listed
 from fedsc.io.vocabulary import names_features, names_ids
 
 #: A line's number in the file, and its cells.
@@ -19,11 +19,12 @@ Record = tuple[int, list[str]]
 # The layout is judged from this many lines and columns.
 _HEAD_LINES, _HEAD_CELLS, _SAMPLE_LINES, _SAMPLE_COLUMNS = 300, 1_000_000, 40, 300
 _SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|summe|mean|average|median):?|__(no_feature|ambiguous|too_low_aqual|not_aligned"
-    r"|alignment_not_unique)|n_(unmapped|multimapping|nofeature|ambiguous)",
+    r"((grand |sub)?totals?|sum|summe|mean|average|median):?"
+    r"|__(no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)",  # HTSeq's tallies
     re.IGNORECASE,
 )
-_PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|.*:")
+_PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|\D*:")
+_MARKED_NOTE = re.compile(r"[*\u2020]+ ?\w+ |(?i:notes?|source):")
 
 
 @dataclass
@@ -47,7 +48,7 @@ def find_layout(records: Iterable[Record], source: object, options: ReadOptions)
             break
     if not head:
         raise InputError(f"{source} is empty. Check that it was copied or saved whole.")
-    shape = _Shape(head, missing_spellings(options))
+    shape = _Shape(head, options)
     at, start = shape.find_header(source, options.header_line)
     header = None if at is None else shape.fitted(head[at][1], head[start:])
     layout = Layout(header, shape.width if header is None else len(header))
@@ -73,8 +74,9 @@ def given_layout(header: list[str], rows: Iterator[Record], source: object, opti
 class _Shape:
     """What the table's rows look like, judged from the last lines of its head."""
 
-    def __init__(self, head: list[Record], missing: frozenset[str]) -> None:
-        self.head, self.missing = head, missing
+    def __init__(self, head: list[Record], options: ReadOptions) -> None:
+        missing = missing_spellings(options)
+        self.head, self.missing, self.named = head, missing, _named(options)
         full = [cells for _, cells in head if _filled(cells) > 1 and not _is_comment(cells)]
         sample = (full or [cells for _, cells in head])[-_SAMPLE_LINES:]
         self.width = Counter(map(len, sample[1:] or sample)).most_common(1)[0][0]
@@ -94,13 +96,13 @@ class _Shape:
             if at is None:
                 raise InputError(f"{source}, line {header_line} is empty. Check --header-line.")
             start = at + 1
-            while start < len(head) - 1 and self._is_wordy(head[start][1]):
+            while start < len(head) - 1 and self._is_wordy(head[start][1], after_header=True):
                 start += 1
             return at, start
         wordy: list[int] = []
         start = 0
         for start, (_, cells) in enumerate(head):
-            if header_line is None and self._is_wordy(cells):
+            if header_line is None and self._is_wordy(cells, after_header=bool(wordy)):
                 wordy.append(start)
             elif not self._is_preamble(cells, after_header=bool(wordy)):
                 break
@@ -149,7 +151,9 @@ class _Shape:
         chosen = (cells[column] for column in self.numeric if column < len(cells))
         return sum(cell not in self.missing and not NUMBER_LIKE.fullmatch(cell) for cell in chosen)
 
-    def _is_wordy(self, cells: list[str]) -> bool:
+    def _is_wordy(self, cells: list[str], *, after_header: bool) -> bool:
+        if after_header and name_key(cells[0]) in self.named:
+            return False
         if not "".join(cells).strip("-=:_") or len(cells) < self.most_filled - 1:
             return False
         if self.width > 1 and _filled(cells) == 1 and cells[0]:
@@ -202,12 +206,18 @@ def _is_series(cells: list[str]) -> bool:
     return len(steps) > 10 and (min(steps) > 0 or max(steps) < 0)
 
 
+def _named(options: ReadOptions) -> set[str]:
+    return {name_key(name) for name in (*options.drop, options.truth) if name}
+
+
 def _filled(cells: list[str]) -> int:
     return len(cells) - cells.count("")
 
 
 def _is_comment(cells: list[str]) -> bool:
     """A row may have the id "#12"."""
+    if cells[0].startswith("```"):
+        return True
     if not cells[0].startswith("#") or cells[0].upper().startswith(
         ("#N/A", "#DIV", "#VALUE", "#REF", "#NUM")
     ):
@@ -215,12 +225,20 @@ def _is_comment(cells: list[str]) -> bool:
     return cells[0].startswith(("# ", "##")) or _filled(cells) == 1
 
 
+def _is_footnote(cells: list[str], *, after_another: bool) -> bool:
+    if _filled(cells) > max(1, min(2, len(cells) // 3)):
+        return False
+    texts = [cell.strip() for cell in cells if cell]
+    if len(texts) > 1:
+        return any(map(_MARKED_NOTE.match, texts))
+    return bool(_PROSE.match(texts[0])) or (after_another and not NUMBER_LIKE.fullmatch(texts[0]))
+
+
 def _body(
     records: Iterator[Record], layout: Layout, source: object, options: ReadOptions
 ) -> Iterator[Record]:
     width, header = layout.width, layout.header
-    named = {name_key(name) for name in (*options.drop, options.truth) if name}
-    named -= set(map(name_key, header or ()))
+    named = _named(options) - set(map(name_key, header or ()))
     # Lines that are footnotes or totals if nothing follows them, and rows if something does.
     held: list[Record] = []
     comments = headers = 0
@@ -229,21 +247,20 @@ def _body(
         if len(cells) < width or any(map(str.strip, cells[width:])):
             raise InputError(
                 f"{source}, line {line} has {counted(len(cells), 'cell')}, and "
-                f"{'the header has' if header else 'other lines have'} {width:,}. Look for a lost cell, a file "
-                "cut short, or a separator inside an unquoted cell; --separator and --header-line may help."
+                f"{'the header has' if header else 'other lines have'} {width:,}. Look for a lost cell, a "
+                "file cut short, or a separator in an unquoted cell; --separator and --header-line may help."
             )
         return line, cells[:width]
 
     for line, cells in records:
         first = cells[0].strip()
-        lone = len(cells) < 2 or not (cells[1] or any(map(str.strip, cells[2:])))
-        if first.startswith("#") and (_is_comment(cells) or (len(cells) < width and " " in first)):
+        if first.startswith(("#", "`")) and (_is_comment(cells) or (len(cells) < width and " " in first)):
             comments += 1
         elif header and first == header[0] and [cell.strip() for cell in cells[:width]] == header:
             headers += 1
         elif named and name_key(first) in named:
             layout.side_rows[first] = fitted(line, cells)[1]
-        elif _SUMMARY.fullmatch(first) or (width > 1 and lone and (held or _PROSE.match(first))):
+        elif _SUMMARY.fullmatch(first) or (width > 1 and _is_footnote(cells, after_another=bool(held))):
             held.append((line, cells))
         else:
             while held:
@@ -254,5 +271,5 @@ def _body(
     if headers:
         layout.notes.append(f"Skipped {counted(headers, 'repeat')} of the header.")
     if held:
-        what = listed((cells[0] for _, cells in held), 3) if len(held) > 1 else quoted(held[0][1][0])
+        what = listed((next(filter(None, cells)) for _, cells in held), 3)
         layout.notes.append(f"Skipped the totals or notes under the table, from line {held[0][0]}: {what}.")

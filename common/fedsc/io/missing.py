@@ -1,5 +1,6 @@
 """Missing and infinite cells: where they are, and filling them on request."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -55,6 +56,19 @@ def place(table: Table, row: int, column: int) -> str:
     if table.transposed:
         return f"{table.source}, line {table.lines[column]}, column {quoted(table.ids[row])}"
     return f"{table.source}, line {table.lines[row]}, column {name}"
+
+
+def with_codes_missing(table: Table, options: ReadOptions) -> Table:
+    """--missing=-999 holds in every format, and however the number is spelled."""
+    codes = [float(code) for code in options.missing if re.fullmatch(r"-?\d+(\.\d+)?", code)]
+    if not codes:
+        return table
+    stored = table.rows.data if table.is_sparse else table.rows
+    require_room(8 * stored.size, table.source, options)
+    values = np.where(np.isin(stored, codes), np.nan, stored)
+    if table.is_sparse:
+        values = type(table.rows)((values, table.rows.indices, table.rows.indptr), table.rows.shape)
+    return replace(table, rows=values)
 
 
 def without_gaps(table: Table, options: ReadOptions) -> Table:

@@ -16,8 +16,10 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.table import quoted
 
 _MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
-#: Anything that may be a number in some locale.
-NUMBER_LIKE = re.compile(r"[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?")
+#: Anything that may be a number in some locale. 31.01.2024 is not.
+NUMBER_LIKE = re.compile(
+    r"(?!\d+\.\d\d?\.\d)[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?"
+)
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^-?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _SPACERS = " '\u2019\u00a0\u202f"
@@ -43,11 +45,16 @@ class NumberReader:
         """A reader that goes by what this one has settled, and settles nothing for it."""
         return copy.copy(self)
 
-    def read(self, cells: Any, where: Callable[[int], str]) -> tuple[Floats, NDArray[np.bool_]]:
-        """Each cell's value (NaN if it has none), and whether it is a word: neither number nor missing."""
+    def read(
+        self, cells: Any, where: Callable[[int], str], width: int = 1
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        """Each cell's value (NaN if it has none), and whether it is a word: neither number nor missing.
+
+        The cells come row by row, `width` to a row.
+        """
         cells = pc.if_else(pc.is_in(cells, self._missing), pa.scalar(None, cells.type), cells)
         if self.mark is None:
-            self._settle_mark(cells, where)
+            self._settle_mark(cells, where, width)
         if self.mark != ",":
             try:
                 return _floats(cells), np.zeros(len(cells), bool)
@@ -71,8 +78,9 @@ class NumberReader:
             cells = pc.replace_substring(pc.replace_substring(cells, ".", "!"), ",", ".")
         return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
 
-    def _settle_mark(self, cells: Any, where: Callable[[int], str]) -> None:
-        votes, unsure = {}, {}
+    def _settle_mark(self, cells: Any, where: Callable[[int], str], width: int) -> None:
+        votes: dict[str, int] = {}
+        unsure = {}
         for mark, other in ((".", ","), (",", ".")):
             if not pc.any(pc.match_substring(cells, mark)).as_py():
                 continue
@@ -86,7 +94,10 @@ class NumberReader:
             self.mark = max(votes, key=votes.__getitem__)
             return
         for mark, mask in sorted(unsure.items()):
-            if mask.any() and (mark == "," or self._dot_may_group):
+            # Counts of 908 and 1.074 in one column are more likely grouped than not.
+            small = _matches(cells, rf"{_SIGN}[1-9]\d\d?$").reshape(-1, width).any(axis=0)
+            mixed = (small & mask.reshape(-1, width).any(axis=0)).any()
+            if mask.any() and (mark == "," or self._dot_may_group or mixed):
                 at = int(mask.argmax())
                 raise InputError(
                     f"{where(at)}: {quoted(cells[at].as_py())} may be a decimal or may group thousands. "

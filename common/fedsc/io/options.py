@@ -27,12 +27,12 @@ class ReadOptions(BaseModel):
     #: A list of names, for a file that has none.
     feature_names: Path | None = None
 
-    separator: str | None = Field(None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, min_length=1, max_length=1)
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
     #: The line of the header, from 1; 0 if there is none.
-    header_line: int | None = Field(None, ge=0)
+    header_line: int | None = Field(default=None, ge=0)
     #: The sheet of a workbook, the variable of a MATLAB file, or the layer of an h5ad.
     matrix: str | None = None
     #: The most bytes that the table may take in memory. None is half of the machine's memory.
-    max_size: int | None = Field(None, gt=0)
+    max_size: int | None = Field(default=None, gt=0)

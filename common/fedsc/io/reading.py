@@ -11,7 +11,7 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
 from fedsc.io.features import dates_note, name_key, repeated
-from fedsc.io.missing import without_gaps
+from fedsc.io.missing import with_codes_missing, without_gaps
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table, as_dense, counted, listed, quoted
 from fedsc.io.text import readable
@@ -24,7 +24,7 @@ _DEFAULTS = ReadOptions()
 
 
 def read_table(path: Path | str, options: ReadOptions = _DEFAULTS) -> Table:
-    """Read a file or folder in any known format. Missing cells are refused, or filled if the options say how."""
+    """Read a file or folder in any known format. Missing cells are refused, or filled on request."""
     return without_gaps(read_as_stored(Path(path), options), options)
 
 
@@ -59,7 +59,7 @@ def finished(table: Table, options: ReadOptions) -> Table:
         table = replace(table, ids=[str(value) for value in table.column(options.id_column)])
     if options.truth is not None:
         table = _setting_truth_aside(table, options.truth)
-    table = _dropping(table, options.drop)
+    table = with_codes_missing(_dropping(table, options.drop), options)
     if table.transposed is None:
         table = table.noting(ORIENTATION_QUESTION)
     if table.features and (twice := repeated(table.features)):

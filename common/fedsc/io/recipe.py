@@ -25,11 +25,11 @@ class Recipe(BaseModel):
     version: Literal[1] = 1
     kind: Literal["none", "counts", "standardise", "images"] = "none"
     #: counts: each row is scaled to this sum before log1p.
-    library_size: float = Field(10_000, ge=1, le=1e9)
+    library_size: float = Field(default=10_000, ge=1, le=1e9)
     #: standardise: the values that every site uses. Without them, each site uses its own.
-    standards: tuple[Standard, ...] | None = Field(None, min_length=1, max_length=MAX_FEATURES)
+    standards: tuple[Standard, ...] | None = Field(default=None, min_length=1, max_length=MAX_FEATURES)
     #: images: the side of the grey square that each image becomes.
-    image_size: int = Field(32, ge=4, le=256)
+    image_size: int = Field(default=32, ge=4, le=256)
     #: images: replace the pixels by their scattering transform.
     scattering: bool = False
     #: Last of all, each site subtracts its own mean row.

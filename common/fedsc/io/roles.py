@@ -37,6 +37,8 @@ def table_from_grid(
         _find(grid, keys, options.truth, "--truth")
     on_request = {name_key(name) for name in (*options.drop, options.truth) if name}
     insisted = set(map(name_key, options.keep))
+    if "x" in keys and "y" in keys and not grid.words[keys.index("y")]:
+        insisted.add("y")  # a coordinate, not a label
     counts = size - np.isnan(grid.values).sum(axis=0)
 
     left_out: dict[int, str] = {}
@@ -85,7 +87,8 @@ def table_from_grid(
             annotations={
                 grid.name(column): grid.strings(column)
                 for column, reason in left_out.items()
-                if reason != "empty" or (grid.header and grid.header[column])
+                if (grid.header[column] if grid.header else True)
+                or (reason != "empty" and column != id_column)
             },
             transposed=transposed,
             lines=grid.lines,
@@ -152,7 +155,11 @@ def _choose_ids(grid: Grid, left_out: dict[int, str], requested: set[int]) -> in
     candidates = [
         column
         for column, reason in left_out.items()
-        if reason != "empty" and column not in requested and not vocabulary.names_labels(grid.name(column))
+        if reason != "empty"
+        and column not in requested
+        and not (
+            vocabulary.names_labels(grid.name(column)) or vocabulary.names_gene_details(grid.name(column))
+        )
     ]
 
     def is_titled(column: int) -> bool:
@@ -227,7 +234,10 @@ def _notes_on_left_out(
         )
     for reason, sentence in (
         ("text", "Left out, as text: {}."),
-        ("lookalike", "Left out, as numbers that look like ids or labels: {}. Pass --keep NAME to use one."),
+        (
+            "lookalike",
+            "Left out, as numbers that look like ids, labels or dates: {}. Pass --keep NAME to use one.",
+        ),
         ("detail", "Left out, as annotations: {}."),
         ("empty", "Left out, as empty: {}."),
         ("request", "Left out on request: {}."),

@@ -87,7 +87,8 @@ def _averages(signals: Floats, shape: tuple[int, ...], level: int) -> Floats:
     """Blur, subsample and crop. So few values are left that a matrix a side beats a Fourier transform."""
     down, across = _blur(shape[0], level), _blur(shape[1], level)
     narrow = (signals.reshape(-1, signals.shape[-1]) @ across.T).reshape(-1, signals.shape[-2], len(across))
-    return (down @ narrow).reshape(*signals.shape[:-2], -1)
+    averages: Floats = down @ narrow
+    return averages.reshape(*signals.shape[:-2], -1)
 
 
 @cache

@@ -40,7 +40,7 @@ def readable(path: Path, kind: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
         raise InputError(
-            f"{path} cannot be read as {kind} ({cause}). If it is damaged or cut short, copy or save it again."
+            f"{path} cannot be read as {kind} ({cause}). If it is damaged, copy or save it again."
         ) from error
 
 
@@ -74,8 +74,8 @@ def text_lines(path: Path, options: ReadOptions) -> Generator[str, None, None]:
                 raise InputError(f"{path} has a line past the limit of 64 MiB. Check that it is a table.")
             if "\0" in line:
                 raise InputError(
-                    f"{path} is not text, nor another format that fedsc reads. Save it as CSV; "
-                    "if it is UTF-16 text, pass --encoding utf-16-le."
+                    f"{path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
+                    "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
                 )
             yield line if line.isascii() else _western(line).lstrip("\ufeff")
 

@@ -12,7 +12,7 @@ _IDS = re.compile(
 )
 _LABELS = re.compile(
     r"(.* )?(labels?|class|cluster|(sub)?type)|target|y|truth|group|category|outcome|diagnosis|batch|site"
-    r"|celltype|fold|split|leiden|louvain|seurat clusters"
+    r"|celltype|fold|split|leiden|louvain|seurat clusters|(.* )?(date|dob|timestamp)( .*)?"
 )
 _FEATURES = re.compile(
     r"(ensembl |entrez |hugo |hgnc |external )?(gene|probe|probe ?set|feature|transcript|protein|otu|peptide"
@@ -41,6 +41,7 @@ def names_ids(name: str) -> bool:
 
 
 def names_labels(name: str) -> bool:
+    """Dates count too: a spreadsheet may save them as whole numbers."""
     return bool(_LABELS.fullmatch(_words(name)))
 
 

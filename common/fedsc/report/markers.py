@@ -31,7 +31,8 @@ def markers(contrast: Floats, features: Sequence[str] | None, count: int) -> lis
 
 def centre_contrasts(centres: Floats) -> Floats:
     """Clusters x features: each typical row less the mean of the others."""
-    return centres - (centres.sum(axis=0) - centres) / max(len(centres) - 1, 1)
+    others: Floats = (centres.sum(axis=0) - centres) / max(len(centres) - 1, 1)
+    return centres - others
 
 
 def row_contrasts(rows: Rows, labels: Ints, n_clusters: int) -> tuple[Floats, Floats]:

@@ -43,8 +43,8 @@ def methods_paragraph(record: JobRecord) -> str:
         else f"{record.central.n_clusters} were asked for"
     )
     sentences = [
-        f"Rows from {sites}, with {counted(result.model.n_features, 'feature')}, were clustered in one round by "
-        f"fedsc {software.pop('fedsc')}, using {_METHODS.get(method, method)}.",
+        f"Rows from {sites}, with {counted(result.model.n_features, 'feature')}, were clustered in one "
+        f"round by fedsc {software.pop('fedsc')}, using {_METHODS.get(method, method)}.",
         record.recipe.describe(),
         f"{at_sites} ({limits}).",
         f"The coordinator grouped {counted(sum(map(len, result.labels.values())), 'local cluster')} into "

@@ -21,14 +21,15 @@ def write_site_outputs(
     report: bool = True,
     h5ad: bool = False,
 ) -> list[Path]:
-    """Write `<stem>.labels.csv`, `<stem>.model` and `<stem>.report.html`, in that order, and return them.
+    """Write `<stem>.labels.csv`, `<stem>.model` and `<stem>.report.html`, and return their paths.
 
     `table` is what `prepare` gave. If it was read with a truth column, the report scores against it.
     With `h5ad`, a table that came from such a file also gets `<stem>.labelled.h5ad`.
     """
     written = [Path(folder, f"{stem}.labels.csv"), Path(folder, f"{stem}.model")]
-    write_labels(written[0], table.ids, labelling)
+    # Whoever sees the labels finds the model too, and neither waits on a report.
     save_model(written[1], SavedModel(model, table.features, recipe, table.scaling))
+    write_labels(written[0], table.ids, labelling)
     if h5ad and table.origin is not None:
         from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 

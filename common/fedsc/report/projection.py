@@ -15,7 +15,7 @@ _COMPONENTS = 30
 
 
 def project(rows: Rows) -> tuple[Ints, Floats, str]:
-    """The rows drawn, their places, and the method's name. Labels play no part, so the map is a check on them."""
+    """The rows drawn, their places, and the method's name. Labels play no part, so it checks them."""
     from sklearn.manifold import TSNE
     from sklearn.utils.extmath import randomized_svd
     from threadpoolctl import threadpool_limits

@@ -21,11 +21,11 @@ class Scores:
     n_rows: int
 
     def __str__(self) -> str:
-        return f"Against the known classes: accuracy {self.accuracy:.1%}, NMI {self.nmi:.3f}, ARI {self.ari:.3f}."
+        return f"Against the truth: accuracy {self.accuracy:.1%}, NMI {self.nmi:.3f}, ARI {self.ari:.3f}."
 
 
 def class_names(truth: NDArray[Any]) -> NDArray[np.str_]:
-    """Classes as text, so that one site's 1 is another's 1.0 or "1". Unknown ones are empty."""
+    """Classes as text, so that 1, 1.0 and "1" agree. Unknown ones are empty."""
     distinct, places = np.unique(np.asarray(truth).astype(str), return_inverse=True)
     return np.array(["" if name in _UNKNOWN else name.removesuffix(".0") for name in distinct.tolist()])[
         places

@@ -21,7 +21,8 @@ _PAIR = re.compile(r"""(\d+)\s+('(?:\\.|[^'])*'|"[^"]*"|[^,}]+)""")
 def read(path: Path, options: ReadOptions) -> Table:
     stripped = ((number, line.strip()) for number, line in enumerate(text_lines(path, options), 1))
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
-    names, defaults, nominal = [], [], []
+    names: list[str] = []
+    defaults, nominal = [], []
     for _, line in lines:
         if line.lower().startswith("@data"):
             break

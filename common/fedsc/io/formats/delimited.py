@@ -33,7 +33,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     separator = options.separator or (declared[1] if declared else guess_separator(head))
     layout = find_layout(records(chain(head, lines), separator, path), path, options)
     grid = grid_from_layout(layout, path, options, NumberReader(options, dot_may_group=separator == ";"))
-    feature_counts = (grid.header or [])[:6] == ["Geneid", "Chr", "Start", "End", "Strand", "Length"]
+    feature_counts = {"geneid", "chr", "start", "end", "strand"} <= set(map(str.lower, grid.header or ()))
     return table_from_grid(grid, options, transposed=feature_counts or None)
 
 
@@ -42,6 +42,9 @@ def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Re
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
     if separator == " ":
         lines = ("\n" if line.startswith("# ") else line.strip().replace("\t", " ") for line in lines)
+    else:
+        padding = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|$)')
+        lines = (padding.sub("", line) if '" ' in line else line for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     start = 1
     try:
@@ -56,7 +59,7 @@ def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Re
 
 
 def guess_separator(head: list[str]) -> str:
-    """The one that cuts the lines evenly and leaves the most numbers. csv.Sniffer takes "1,5;2,5" for commas."""
+    """The one that leaves the most numbers. csv.Sniffer takes "1,5;2,5" for comma-separated."""
     content = [line for line in head if line.strip() and not line.startswith("# ")]
     sample = [line[:_SAMPLE_CHARACTERS] for line in content[-_SAMPLE_LINES:]]
 

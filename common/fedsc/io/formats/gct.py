@@ -21,9 +21,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
     if len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):
-        raise InputError(
-            f"{path} starts as GCT, but its second line is not its counts of rows and columns, parted by tabs."
-        )
+        raise InputError(f"{path} starts as GCT, but its second line is not its sizes, parted by tabs.")
     n_features, n_samples, n_details, n_side_rows = (*map(int, sizes), 1, 0)[:4]
     require_room(8 * n_features * n_samples, path, options)
     header = [name.strip() for name in head[2][1]]
@@ -46,7 +44,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     )
     if grid.values.shape != (n_features, 1 + n_details + n_samples):
         raise InputError(
-            f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} of "
-            f"{len(header) - 1 - n_details:,}. Correct its second line, or copy the file again if it is cut short."
+            f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} "
+            f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
     return table_from_grid(grid, reading, transposed=True, details=range(1, 1 + n_details))

@@ -30,7 +30,7 @@ def read(path: Path, options: ReadOptions) -> Table:
         for number, line in enumerate(text_lines(path, options), 1):
             if not _LINE.fullmatch(line):
                 raise InputError(
-                    f"{path}, line {number}: {quoted(line.strip())} is not one label and then index:value pairs."
+                    f"{path}, line {number}: {quoted(line.strip())} is not a label and index:value pairs."
                 ) from None
         raise
     require_shape(rows.shape[0], rows.shape[1], path, options)

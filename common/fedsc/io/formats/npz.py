@@ -50,7 +50,7 @@ def read(path: Path, options: ReadOptions) -> Table:
             rows, used = sparse.load_npz(path), _SPARSE_PARTS
         else:
             raise InputError(
-                f"{path} has no array {name}, only {listed(arrays)}. Save the rows as X, or pass --matrix NAME."
+                f"{path} has no array {name}, only {listed(arrays)}. Name the rows X, or pass --matrix."
             )
         others = {key: arrays[key] for key in arrays if key not in used and key not in pickled}
     table = array_table(rows, others, path, options)

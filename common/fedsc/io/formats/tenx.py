@@ -36,12 +36,12 @@ def read(path: Path, options: ReadOptions) -> Table:
         return replace(table, transposed=None) if options.features_in is None else table
     if barcodes is None or genes is None:
         raise InputError(
-            f"{matrix} needs barcodes.tsv and features.tsv (or genes.tsv) beside it. Copy the whole 10x folder."
+            f"{matrix} needs barcodes.tsv and features.tsv beside it. Copy the whole 10x folder."
         )
     if counts.shape != (len(genes), len(barcodes)):
         raise InputError(
-            f"{matrix} is {counts.shape[0]:,} x {counts.shape[1]:,}, but beside it are {len(genes):,} features "
-            f"and {len(barcodes):,} barcodes. Take all three files from one run."
+            f"{matrix} is {counts.shape[0]:,} x {counts.shape[1]:,}, but beside it are {len(genes):,} "
+            f"features and {len(barcodes):,} barcodes. Take all three files from one run."
         )
     table = array_table(counts, {}, path, options.model_copy(update={"features_in": "rows"}))
     return with_genes(replace(table, ids=[cells[0] for cells in barcodes]), genes)
