@@ -60,6 +60,7 @@ SAVED_AGAIN = {
     "header again": CLEAN.replace("c,", CLEAN.splitlines()[0] + "\nc,"),
     "short header of R": CLEAN.removeprefix("id,"),
     "quoted, with spaces": CLEAN.replace("µg\n", '"µg" \n').replace("b,", '"b" ,'),
+    "savetxt": "# a note\n# " + CLEAN.replace(",", " "),
     "fenced": f"```csv\n{CLEAN}```\n",
 }
 
@@ -77,6 +78,8 @@ def test_a_table_saved_another_way_reads_the_same(read, way):
         ("", "is empty"),
         ("\n\n", "is empty"),
         ("id,a,b\n", "no rows"),
+        ("inf,1\n1,2\n3,4\n", "line 1, column 1 is infinite"),
+        ("1,abc,3\n1,2,3\n4,5,6\n", '"abc" is not a number'),
         (CLEAN.replace(",3,", ",n.d.,"), r'line 3, column "EGFR": "n.d." is not a number. Pass --missing'),
         (CLEAN.replace("1.5", "n.d."), r'line 2, column "TP53": "n.d."'),
         (CLEAN.replace(",3,", ",,"), r'line 3, column "EGFR" is missing.*--impute'),
@@ -99,6 +102,12 @@ def test_a_table_saved_another_way_reads_the_same(read, way):
 def test_a_fault_is_refused_with_its_cause(read, content, message):
     with pytest.raises(InputError, match=message):
         read(content)
+
+
+def test_decimal_commas_that_could_group_thousands_are_pointed_out(read):
+    table = read("a;b\n0,5;10,505\n2,25;7,109\n")
+    assert table.rows[0].tolist() == [0.5, 10.505]
+    assert 'could group thousands: "b"' in table.notes[-1]
 
 
 def test_the_flags_that_messages_name_cure_them(read):
@@ -156,6 +165,8 @@ def test_ids_labels_text_and_dates_are_left_out_and_named(read):
         ("sample", "A B", "TP53 MYC EGFR KRAS", False),
         ("", "gene_1 gene_2", "a b c d", False),
         ("", "A B", "0 1 2 3", False),
+        ("", "f1 f2", "r1 r2 r3 r4", False),
+        ("id", "s1 s2", "g1 g2 g3 g4", None),
         ("", "A B", "TP53 MYC EGFR KRAS", None),
         ("id", "A B", "TP53 MYC EGFR KRAS", None),
     ],

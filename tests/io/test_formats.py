@@ -135,6 +135,16 @@ def test_10x_answers_to_ensembl_ids_too(tmp_path):
     assert table.rows.toarray().tolist() == [[2.5], [4]]
 
 
+def test_a_nameless_label_column_is_pointed_out_and_can_be_the_truth(tmp_path):
+    rows = np.c_[np.random.default_rng(0).integers(0, 17, (200, 8)), np.arange(200) % 10]
+    np.save(tmp_path / "a.npy", rows)
+    np.savetxt(tmp_path / "a.csv", rows, "%d", ",")
+    for path in tmp_path.iterdir():
+        assert 'look like ids or labels: "9"' in read_table(path).notes[-1]
+        table = read_table(path, ReadOptions(truth="9"))
+        assert (table.n_features, int(table.column("9")[3])) == (8, 3)
+
+
 def test_npy_stays_on_disk(tmp_path):
     np.save(tmp_path / "a.npy", X)
     assert isinstance(prepare(read_table(tmp_path / "a.npy"), None, Recipe()).rows, np.memmap)

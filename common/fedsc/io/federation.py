@@ -63,7 +63,7 @@ def _difference(one: Table, two: Table) -> str:
     if one.features is None and two.features is None:
         return (
             f"{one.source} has {counted(one.n_features, 'feature')}, and {two.source} has "
-            f"{two.n_features:,}. Every site needs the same features: see how each is read with `fedsc inspect`."
+            f"{two.n_features:,}. Every site needs the same: see how each is read with `fedsc inspect`."
         )
     if one.features is None or two.features is None:
         named, bare = (two, one) if one.features is None else (one, two)

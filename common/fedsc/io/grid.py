@@ -1,5 +1,6 @@
 """A table's cells before its columns have roles: as numbers, and as text where that may matter."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -18,10 +19,11 @@ from fedsc.io.layout import Layout, Record
 from fedsc.io.limits import require_room
 from fedsc.io.numbers import NUMBER_LIKE, NumberReader, missing_spellings
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import quoted
+from fedsc.io.table import listed, quoted
 from fedsc.io.vocabulary import names_features, names_ids, names_labels
 
 _BLOCK_CELLS = 1 << 18
+_GROUPED_BY_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(eq=False)
@@ -65,6 +67,11 @@ def grid_from_layout(layout: Layout, source: object, options: ReadOptions, numbe
     for block in _batches(layout.body, max(8, _BLOCK_CELLS // width)):
         if not size:
             text = {column: [] for column in _text_columns(grid, block, options)}
+            maybe_grouped = [
+                grid.name(column)
+                for column in range(width)
+                if all(_GROUPED_BY_COMMA.fullmatch(cells[column].strip()) for _, cells in block)
+            ]
             groups = [np.array(list(text)), np.setdiff1d(np.arange(width), list(text))]
         cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.large_string())
         cells = pc.utf8_trim_whitespace(cells)
@@ -95,6 +102,11 @@ def grid_from_layout(layout: Layout, source: object, options: ReadOptions, numbe
     grid.notes, grid.side_rows = layout.notes, layout.side_rows
     if numbers.mark == ",":
         grid.notes.append("The decimal mark is a comma.")
+        if options.decimal is None and maybe_grouped:
+            grid.notes.append(
+                f"Read as decimals, though the commas could group thousands: {listed(maybe_grouped)}. "
+                "If they do, save the file without grouping."
+            )
     return grid
 
 

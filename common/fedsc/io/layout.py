@@ -57,6 +57,8 @@ def find_layout(records: Iterable[Record], source: object, options: ReadOptions)
             f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines up to line {skipped[-1]}"
         )
         layout.notes.append(f"Skipped {lines}, above the table's first row.")
+    if at is not None and header == ["", *head[at][1]]:
+        layout.notes.append("The header is one name short, as R writes it, so the first column holds names.")
     if header is None and options.header_line is None:
         line = head[start][0]
         layout.notes.append(f"Found no header. If line {line} is one, pass --header-line {line}.")
@@ -137,7 +139,7 @@ class _Shape:
         header = [header[0].removeprefix("#").strip() or header[0], *header[1:]]
         while len(header) > self.width and not header[-1]:
             header.pop()
-        sample = [cells for _, cells in rows[:_SAMPLE_LINES] if _filled(cells) > 1]
+        sample = [cells for _, cells in rows[:_SAMPLE_LINES] if _filled(cells) > 1 and not _is_comment(cells)]
         if sample and all(len(cells) == len(header) + 1 for cells in sample) and any(c[-1] for c in sample):
             # R's write.table gives the row names no heading.
             firsts = [cells[0] for cells in sample]
@@ -155,6 +157,8 @@ class _Shape:
         if after_header and name_key(cells[0]) in self.named:
             return False
         if not "".join(cells).strip("-=:_") or len(cells) < self.most_filled - 1:
+            return False
+        if cells[0] == "#" and len(cells) not in (self.width, self.width + 1):
             return False
         if self.width > 1 and _filled(cells) == 1 and cells[0]:
             return False
@@ -191,7 +195,12 @@ class _Shape:
         if 0 not in self.numeric and all(len(row) == len(cells) + 1 and row[-1] for row in below):
             return True
         numbers = [cell for cell in cells if NUMBER_LIKE.fullmatch(cell)]
-        if self._words(cells) and all(map(str.isdigit, numbers)) and len(set(numbers)) == len(numbers):
+        if (
+            self._words(cells)
+            and cells[0] not in numbers
+            and all(map(str.isdigit, numbers))
+            and len(set(numbers)) == len(numbers)
+        ):
             return True
         return _is_series(cells) and not any(map(_is_series, below))
 
@@ -222,7 +231,7 @@ def _is_comment(cells: list[str]) -> bool:
         ("#N/A", "#DIV", "#VALUE", "#REF", "#NUM")
     ):
         return False
-    return cells[0].startswith(("# ", "##")) or _filled(cells) == 1
+    return cells[0] == "#" or cells[0].startswith(("# ", "##")) or _filled(cells) == 1
 
 
 def _is_footnote(cells: list[str], *, after_another: bool) -> bool:

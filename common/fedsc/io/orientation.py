@@ -28,6 +28,11 @@ def is_transposed(corner: str, across: list[str], down: list[str], values: Float
         return False
     if genes_down:
         return None
+    if vocabulary.are_lettered_features(across) != vocabulary.are_lettered_features(down):
+        if vocabulary.are_lettered_features(across):
+            return False
+        if vocabulary.are_serial(across):
+            return None
     # A heading over the ids, or ids that count, are how a table of samples is usually written.
     if corner or all(map(str.isdigit, down[:100])):
         return None if vocabulary.are_serial(across) and _has_mixed_columns(values.T) else False

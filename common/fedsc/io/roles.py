@@ -11,6 +11,7 @@ from fedsc.federated.values import Floats
 from fedsc.io import vocabulary
 from fedsc.io.features import name_key
 from fedsc.io.grid import Grid
+from fedsc.io.lookalikes import lookalike_notes
 from fedsc.io.numbers import NUMBER_LIKE, missing_spellings
 from fedsc.io.options import ReadOptions
 from fedsc.io.orientation import is_transposed
@@ -22,8 +23,6 @@ _DRESSED = re.compile(
     r"""([-%)*"$\u20ac\u00a3]+| [A-Za-z\u00b5\u00b0/]{1,6})?"""
 )
 _DATE = re.compile(r"\d{1,4}([./])\d\d?\1\d{1,4}|\d+(\.\d+){3}")
-# A column with no more values than this, among columns of fractions, may be a label.
-_FEW_VALUES = 12
 
 
 def table_from_grid(
@@ -83,7 +82,7 @@ def table_from_grid(
             rows=values,
             ids=down or RowNumbers(size),
             features=across,
-            notes=(*notes, *_suspicions(grid, used, insisted)),
+            notes=(*notes, *lookalike_notes(values, lambda place: grid.name(used[place]), insisted)),
             annotations={
                 grid.name(column): grid.strings(column)
                 for column, reason in left_out.items()
@@ -248,31 +247,6 @@ def _notes_on_left_out(
         if columns:
             notes.append(sentence.format(listed(map(grid.name, columns), 20)))
     return notes
-
-
-def _suspicions(grid: Grid, used: list[int], insisted: set[str]) -> list[str]:
-    """Notes on features whose values, though not their names, look like ids or labels."""
-    some = grid.values[:2000]
-    if len(some) < 8 or len(used) < 3:
-        return []
-    whole = [column for column in used if _is_whole(some[:, column])]
-    suspects = []
-    # Among counts or codes whole numbers mean nothing, except at the edges, where ids and labels are put.
-    stand_out = len(whole) <= max(2, len(used) // 4)
-    for column in whole if stand_out else [column for column in whole if column in (used[0], used[-1])]:
-        values = some[:, column]
-        distinct = len(np.unique(values))
-        ascending = bool((np.diff(values) >= 0).all())
-        like_ids = distinct == len(values) and (ascending or (stand_out and column == used[0]))
-        like_labels = 1 < distinct <= min(_FEW_VALUES, len(values) // 2) and (ascending or stand_out)
-        if (like_ids or like_labels) and name_key(grid.name(column)) not in insisted:
-            suspects.append(grid.name(column))
-    if not suspects:
-        return []
-    return [
-        f"Used as features, though their values look like ids or labels: {listed(suspects)}. "
-        "Pass --drop, --id-column or --truth if they are."
-    ]
 
 
 def _without_label_lines(table: Table, insisted: set[str]) -> Table:

@@ -29,6 +29,7 @@ _SURE_ROW = re.compile(
     rf"|(?i:({_ROW_WORDS})[-_ .]?\d+.*)"
 )
 _SYMBOL = re.compile(r"[A-Z][A-Za-z0-9]{1,9}([-.][A-Za-z0-9.]+)?")
+_LETTERED = re.compile(r"[fgxFG]_?\d+")
 _LOOKED_AT = 200
 
 
@@ -60,6 +61,11 @@ def names_samples(name: str) -> bool:
 
 def are_features(names: Sequence[str]) -> bool:
     return _mostly(_SURE_FEATURE, names)
+
+
+def are_lettered_features(names: Sequence[str]) -> bool:
+    """f1, g1, x1: a hint, no more."""
+    return _mostly(_LETTERED, names)
 
 
 def are_samples(names: Sequence[str]) -> bool:

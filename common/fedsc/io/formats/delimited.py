@@ -41,7 +41,7 @@ def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Re
     # A long annotation is no fault, and `text_lines` has bounded the file.
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
     if separator == " ":
-        lines = ("\n" if line.startswith("# ") else line.strip().replace("\t", " ") for line in lines)
+        lines = (line.strip().replace("\t", " ") for line in lines)
     else:
         padding = re.compile(rf'(?<=[^"]") +(?={re.escape(separator)}|$)')
         lines = (padding.sub("", line) if '" ' in line else line for line in lines)
