@@ -5,3 +5,6 @@ import typer
 
 def register(app: typer.Typer) -> None:
     """Add these commands to `fedsc`."""
+    from fedsc_cli.training import train
+
+    app.command("train")(train.train)

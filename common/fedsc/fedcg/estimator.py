@@ -21,9 +21,9 @@ from fedsc.federated.values import Floats, Ints
 class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Federated training that finds and uses hidden domains, simulated on one machine.
 
-    `method` is "fedcg", "fedcg-no-graph", "fedavg" or "fedavg-wide" (as many parameters as "fedcg").
-    `image_shape` chooses a CNN in place of an MLP. `n_domains="auto"` starts from Fed-SC and lets it
-    choose. The other options are the fields of `TrainingSpec`.
+    `method` is "fedcg", "fedcg-no-graph", "fedcg-paper", "fedavg" or "fedavg-wide" (as many parameters
+    as "fedcg"). `image_shape` chooses a CNN in place of an MLP. `n_domains="auto"` starts from Fed-SC
+    and lets it choose. The other options are the fields of `TrainingSpec`.
 
     After `fit`: `classes_`, `n_domains_`, `history_` (a record for each round) and `site_scores_`
     (on the share of each site's rows that `holdout` keeps back).
@@ -69,16 +69,9 @@ class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         classes, places = np.unique(y, return_inverse=True)
         if len(classes) < 2:
             raise InputError("y has only one class. Give rows of at least two.")
-        site_of_row = np.zeros(len(y), int) if sites is None else np.asarray(sites)
-        if site_of_row.shape != y.shape:
-            raise InputError(
-                f"sites has shape {site_of_row.shape}, and X has {len(y)} rows. Give each a site."
-            )
         spec = self._spec(classes)
         check_rows(spec, X, "X")
-        names, site_of_row = np.unique(site_of_row.astype(str), return_inverse=True)
-        members = (np.flatnonzero(site_of_row == index) for index in range(len(names)))
-        data = {str(name): SiteData(X[own], places[own]) for name, own in zip(names, members, strict=True)}
+        data = {name: SiteData(X[own], places[own]) for name, own in _members(sites, len(y)).items()}
 
         state = simulate(spec, data, choose_domains=self.n_domains == "auto")
         self.classes_ = classes
@@ -88,16 +81,17 @@ class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._model = TrainedModel(state.spec, state.weights)
         return self
 
-    def predict(self, X: Any) -> Any:
-        places = self.predict_proba(X).argmax(axis=1)
+    def predict(self, X: Any, sites: Any = None) -> Any:
+        """With `sites`, seen in training or not, each site's mix of domains informs its rows' domains."""
+        places = self.predict_proba(X, sites).argmax(axis=1)
         return self.classes_[places]
 
-    def predict_proba(self, X: Any) -> Floats:
-        return self._prediction(X).classes
+    def predict_proba(self, X: Any, sites: Any = None) -> Floats:
+        return self._prediction(X, sites).classes
 
-    def predict_domain(self, X: Any) -> Ints:
+    def predict_domain(self, X: Any, sites: Any = None) -> Ints:
         """Each row's likeliest domain. FedAvg has only domain 0."""
-        domains: Ints = self._prediction(X).domains.argmax(axis=1)
+        domains: Ints = self._prediction(X, sites).domains.argmax(axis=1)
         return domains
 
     def save(self, path: Path | str) -> None:
@@ -110,9 +104,18 @@ class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         tags.input_tags.sparse = True
         return tags
 
-    def _prediction(self, X: Any) -> Prediction:
+    def _prediction(self, X: Any, sites: Any) -> Prediction:
         check_is_fitted(self, "classes_")
-        return predict(self._model, validate_data(self, X, accept_sparse="csr", reset=False), source="X")
+        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        if sites is None:
+            return predict(self._model, X, source="X")
+        found = Prediction(
+            np.empty((X.shape[0], len(self.classes_))), np.empty((X.shape[0], self.n_domains_))
+        )
+        for name, own in _members(sites, X.shape[0]).items():
+            part = predict(self._model, X[own], one_site=True, source=f"Site {name}")
+            found.classes[own], found.domains[own] = part.classes, part.domains
+        return found
 
     def _spec(self, classes: Any) -> TrainingSpec:
         options = self.get_params()
@@ -128,3 +131,13 @@ class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             seed=int(seed if isinstance(seed, Integral) else check_random_state(seed).randint(2**31)),
             **options,
         )
+
+
+def _members(sites: Any, count: int) -> dict[str, Ints]:
+    site_of_row = np.zeros(count, int) if sites is None else np.asarray(sites)
+    if site_of_row.shape != (count,):
+        raise InputError(
+            f"sites has shape {site_of_row.shape}, and X has {count:,} rows. Give each row a site."
+        )
+    names, places = np.unique(site_of_row.astype(str), return_inverse=True)
+    return {str(name): np.flatnonzero(places == place) for place, name in enumerate(names)}

@@ -2,7 +2,7 @@
 
 input.shift, input.gain       standardise a row
 shared.N.weight, .bias        layer N of the classifier
-domain.N.values               V: each domain's parameters for layer N
+domain.N.values               V: each domain's parameters for layer N, or for the warp of an image
 domain.N.lambda               how much of them is added
 domain.N.down, .up            W: the two layers of the graph network
 adjacency.N                   A: set by the coordinator
@@ -134,16 +134,21 @@ def _shapes(spec: TrainingSpec, width: int) -> Shapes:
     if not spec.has_domains:
         return shapes
 
-    for index, (outputs, *_) in enumerate(layers):
-        # A hidden layer gets a gain and a bias for each unit; the last gets a whole layer.
-        rows, columns = (outputs, width + 1) if index == len(layers) - 1 else (2, outputs)
-        shapes[f"domain.{index}.values"] = (spec.n_domains, rows, columns)
-        shapes[f"domain.{index}.lambda"] = (1,)
-        if spec.method == "fedcg":
+    own: dict[int | str, tuple[int, int]]
+    if spec.method == "fedcg-paper":  # a whole last layer
+        own = {len(layers) - 1: (len(spec.classes), width + 1)}
+    else:  # a gain and a bias for each unit of every layer, and an affine map of the image
+        own = {index: (2, shape[0]) for index, shape in enumerate(layers)}
+        if spec.image_shape is not None:
+            own["warp"] = (1, 6)
+    for layer, (rows, columns) in own.items():
+        shapes[f"domain.{layer}.values"] = (spec.n_domains, rows, columns)
+        shapes[f"domain.{layer}.lambda"] = (1,)
+        if spec.method != "fedcg-no-graph":
             neck = max(columns // _BOTTLENECK, 4)
-            shapes[f"domain.{index}.down"] = (columns, neck)
-            shapes[f"domain.{index}.up"] = (neck, columns)
-            shapes[f"adjacency.{index}"] = (spec.n_domains, spec.n_domains)
+            shapes[f"domain.{layer}.down"] = (columns, neck)
+            shapes[f"domain.{layer}.up"] = (neck, columns)
+            shapes[f"adjacency.{layer}"] = (spec.n_domains, spec.n_domains)
     for role in ("student", "teacher"):
         for index, shape in enumerate(student):
             shapes |= _layer(f"{role}.{index}", shape)

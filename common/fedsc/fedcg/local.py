@@ -6,9 +6,10 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.fedcg.extra import needing_extra
+from fedsc.fedcg.grouping import kmeans_labels
 from fedsc.fedcg.layout import Array, Weights, is_trained
-from fedsc.fedcg.messages import MIN_ROWS, Update, UpdateHeader, decode_weights, encode_update
-from fedsc.fedcg.network import Network, one_thread
+from fedsc.fedcg.messages import MIN_ROWS, Update, UpdateHeader, decode_weights, encode_update, update_shapes
+from fedsc.fedcg.network import Network, one_thread, site_prior
 from fedsc.fedcg.site import SiteData, site_stream, split_rows
 from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
 from fedsc.federated.values import Ints
@@ -17,13 +18,13 @@ from fedsc.io.table import as_dense, blocks
 with needing_extra():
     import torch
     from torch import Tensor
-    from torch.nn.functional import cross_entropy
+    from torch.nn.functional import cross_entropy, one_hot
 
+_SURVEYED_ROWS = 4000
 _MOMENTUM = 0.9
 _MAX_GRADIENT = 2.0
 # As parts of the job's learning rate. A student that moves faster drifts off the domains that it has.
 _RATES = {"shared.": 1.0, "domain.": 1.0, "student.head.": 0.1, "student.0.": 0.01, "student.1.": 0.01}
-_MIX_ITERATIONS = 10
 
 
 @one_thread()
@@ -37,11 +38,13 @@ def local_update(
     training, held_out = split_rows(spec, len(data.classes), site, seed)
     if len(training) < MIN_ROWS:
         return encode_update(Update(UpdateHeader(round=number, rows=0), {}))
+    rng = site_stream(seed, site, f"round {number}")
     if number <= DOMAIN_ROUND:
-        arrays = _moments(data, training) if number == SCALE_ROUND else _feature_sums(network, data, training)
+        arrays = (
+            _moments(data, training) if number == SCALE_ROUND else _feature_sums(network, data, training, rng)
+        )
         return encode_update(Update(UpdateHeader(round=number, rows=len(training)), arrays))
 
-    rng = site_stream(seed, site, f"round {number}")
     loss, arrays, most = 0.0, {}, max(spec.local_steps * spec.batch_size, MIN_ROWS)
     if number <= spec.rounds:
         held_out = rng.permutation(held_out)[:most]  # enough for a curve, and no dearer than training
@@ -54,14 +57,6 @@ def local_update(
     return encode_update(Update(header, arrays))
 
 
-def site_mix(logits: Tensor) -> Tensor:
-    """The log of each domain's share at this site, by expectation-maximisation. It stays at the site."""
-    shares = torch.full_like(logits[0], 1 / logits.shape[1])
-    for _ in range(_MIX_ITERATIONS):
-        shares = ((logits + shares.log()).softmax(1).sum(0) + 1) / sum(logits.shape)
-    return shares.log()
-
-
 def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple[float, Weights]:
     spec = network.spec
     x = network.inputs(data.rows[places])
@@ -69,9 +64,11 @@ def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple
     if spec.has_domains:
         with torch.no_grad():
             teacher = network.domain_logits("teacher", network.domain_features("teacher", x))
-        # A row that looks like either of two domains is likelier to be of the one that its site is full of.
-        prior = site_mix(teacher)
-        mix = (teacher + prior).softmax(1)
+        if spec.method == "fedcg-paper":
+            prior, mix = torch.zeros_like(teacher[0]), one_hot(teacher.argmax(1), spec.n_domains).float()
+        else:
+            prior = site_prior(teacher)
+            mix = (teacher + prior).softmax(1)
 
     rate = spec.learning_rate * min(1, 2 * (1 - (number - 1) / spec.rounds))  # falls in the second half
     groups = [{"params": _tensors(network, part), "lr": rate * share} for part, share in _RATES.items()]
@@ -105,7 +102,7 @@ def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple
         name: value.detach().cpu().numpy() for name, value in network.tensors.items() if is_trained(name)
     }
     if spec.has_domains:
-        arrays |= _released(*_group_sums(torch.cat(features), teacher.argmax(1), spec.n_domains))
+        arrays |= _group_sums(_large_groups(teacher.argmax(1), spec.n_domains), torch.cat(features))
     return float(np.mean(losses)), arrays
 
 
@@ -117,27 +114,34 @@ def _moments(data: SiteData, places: Ints) -> Weights:
 
 
 @torch.no_grad()
-def _feature_sums(network: Network, data: SiteData, places: Ints) -> Weights:
-    spec = network.spec
-    groups, count = np.zeros(len(places), np.int64), 1
-    if spec.start == "fedsc":
-        if data.clusters is None:
-            raise InputError("The job starts from Fed-SC, and this site has no clusters. Run that job first.")
-        groups, count = data.clusters[places].astype(np.int64), spec.n_domains
+def _feature_sums(network: Network, data: SiteData, places: Ints, rng: np.random.Generator) -> Weights:
+    spec, places = network.spec, rng.permutation(places)[:_SURVEYED_ROWS]
+    (count,) = update_shapes(spec, DOMAIN_ROUND)["sum.rows"]
     hidden = torch.cat([network.domain_features("teacher", x) for x in network.in_blocks(data.rows, places)])
-    hidden = hidden.double()
-    sums = _released(*_group_sums(hidden, torch.tensor(groups, device=network.device), count))
-    return sums | {"sum.all": hidden.sum(0).cpu().numpy(), "sum.products": (hidden.T @ hidden).cpu().numpy()}
+    if spec.start != "fedsc":
+        points = hidden.double().cpu().numpy()
+        spread = points.std(axis=0)
+        points = points / (spread + 0.1 * spread.mean() + 1e-4)
+        most = max(1, min(count, len(places) // (2 * MIN_ROWS)))
+        labels = kmeans_labels(points, most, int(rng.integers(2**32)), starts=1)
+    elif data.clusters is None:
+        raise InputError("The job starts from Fed-SC, and this site has no clusters. Run that job first.")
+    else:
+        labels = data.clusters[places]
+    members = _large_groups(torch.tensor(labels, device=network.device), count)
+    kept = hidden[members.any(0)].double()
+    return _group_sums(members, hidden) | {"sum.products": (kept.T @ kept).cpu().numpy()}
 
 
-def _group_sums(features: Tensor, groups: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    members = (groups == torch.arange(count, device=groups.device)[:, None]).double()
-    return members.sum(1), members @ features.double()
+def _large_groups(labels: Tensor, count: int) -> Tensor:
+    """Groups x rows. A group too small to be told about is left empty."""
+    members = labels == torch.arange(count, device=labels.device)[:, None]
+    return members & (members.sum(1, keepdim=True) >= MIN_ROWS)
 
 
-def _released(counts: Tensor, sums: Tensor) -> dict[str, Array]:
-    large = counts >= MIN_ROWS
-    return {"sum.rows": (counts * large).cpu().numpy(), "sum.hidden": (sums * large[:, None]).cpu().numpy()}
+def _group_sums(members: Tensor, features: Tensor) -> dict[str, Array]:
+    counts, sums = members.double().sum(1), members.double() @ features.double()
+    return {"sum.rows": counts.cpu().numpy(), "sum.hidden": sums.cpu().numpy()}
 
 
 def _tensors(network: Network, prefix: str | tuple[str, ...]) -> list[Tensor]:

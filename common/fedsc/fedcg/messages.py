@@ -13,6 +13,8 @@ from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
 #: No mean, sum or training step that leaves a site rests on fewer rows.
 MIN_ROWS = 5
 _MAX_ROWS = 10**9
+# Groups of a site's rows for the first teacher: enough that few of them mix domains.
+_GROUPS = 8
 # Sums over rows of the domain classifier's features, and of their products, stay far below this.
 _MAX_SUM = 1e24
 
@@ -48,9 +50,9 @@ def update_shapes(spec: TrainingSpec, number: int) -> Shapes:
         return {}
     shapes = weight_shapes(spec)
     if number == DOMAIN_ROUND:
-        (hidden,), groups = shapes["hidden.shift"], spec.n_domains if spec.start == "fedsc" else 1
+        (hidden,) = shapes["hidden.shift"]
+        groups = {"sites": max(_GROUPS, spec.n_domains), "fedsc": spec.n_domains, "random": 1}[spec.start]
         return {
-            "sum.all": (hidden,),
             "sum.products": (hidden, hidden),
             "sum.rows": (groups,),
             "sum.hidden": (groups, hidden),
@@ -80,7 +82,7 @@ def check_update(spec: TrainingSpec, number: int, data: bytes) -> Update:
     counts = arrays.get("sum.rows")
     if (
         header.correct > header.held_out
-        or (counts is not None and (counts.min() < 0 or counts.sum() > header.rows))
+        or (counts is not None and ((counts[counts != 0] < MIN_ROWS).any() or counts.sum() > header.rows))
         or any(abs(array).max() > _MAX_SUM for name, array in arrays.items() if name.startswith("sum."))
         or ("input.mean" in arrays and (abs(arrays["input.mean"]).max() > 1e100))
         or ("input.variance" in arrays and arrays["input.variance"].min() < 0)

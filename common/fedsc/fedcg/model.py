@@ -1,5 +1,6 @@
 """A trained model: its file, and labels for new rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,6 @@ from fedsc.fedcg.packing import check_arrays, metadata_key, pack, unpack
 from fedsc.fedcg.site import check_rows
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.federated.values import Floats, Rows
-from fedsc.io import Table, prepare
 from fedsc.io.atomic import replacing
 from fedsc.io.labels import write_csv
 from fedsc.io.text import readable
@@ -31,23 +31,23 @@ class Prediction:
     domains: Floats
 
 
-def predict(model: TrainedModel, rows: Rows, *, source: str = "The input") -> Prediction:
+def predict(
+    model: TrainedModel, rows: Rows, *, one_site: bool = False, source: str = "The input"
+) -> Prediction:
+    """Each row by itself or, with `one_site`, in the light of the mix of domains among these rows."""
     from fedsc.fedcg.network import Network, one_thread
 
     check_rows(model.spec, rows, source)
     with one_thread():
-        return Prediction(*Network(model.spec, model.weights).probabilities(rows, np.arange(rows.shape[0])))
+        network = Network(model.spec, model.weights)
+        return Prediction(*network.probabilities(rows, np.arange(rows.shape[0]), one_site=one_site))
 
 
-def write_predictions(model: TrainedModel, table: Table, path: Path) -> Table:
-    """Write `id,label,confidence,domain` for a table as read. Returns it as prepared, with its notes."""
-    table = prepare(table, model.spec.features, model.spec.recipe)
-    found = predict(model, table.rows, source=table.source)
+def write_predictions(path: Path, ids: Sequence[str], model: TrainedModel, found: Prediction) -> None:
     labels = (model.spec.classes[place] for place in found.classes.argmax(axis=1))
     confidence = (f"{value:.4f}" for value in found.classes.max(axis=1))
-    lines = zip(table.ids, labels, confidence, found.domains.argmax(axis=1).tolist(), strict=True)
+    lines = zip(ids, labels, confidence, found.domains.argmax(axis=1).tolist(), strict=True)
     write_csv(path, ("id", "label", "confidence", "domain"), lines)
-    return table
 
 
 def save_model(path: Path, model: TrainedModel) -> None:

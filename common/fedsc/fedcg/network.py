@@ -19,11 +19,25 @@ with needing_extra():
 
 Role = Literal["teacher", "student"]
 _BLOCK_CELLS = 1 << 18
+# A small change of the warp moves every pixel, so it learns more slowly than the layers.
+_WARP_SCALE = 0.15
+_MIX_ITERATIONS = 10
 
 
 def graph_layer(adjacency: Tensor, values: Tensor, weight: Tensor) -> Tensor:
     """ReLU(A V W). V is domains x rows x columns, and W is shared by the rows."""
     return functional.relu(_mixed(adjacency, values) @ weight)
+
+
+def site_prior(logits: Tensor) -> Tensor:
+    """The log of each domain's share among one site's rows, by expectation-maximisation.
+
+    A row that looks like either of two domains is likelier to be of the one that its site is full of.
+    """
+    shares = torch.full_like(logits[0], 1 / logits.shape[1])
+    for _ in range(_MIX_ITERATIONS):
+        shares = ((logits + shares.log()).softmax(1).sum(0) + 1) / sum(logits.shape)
+    return shares.log()
 
 
 @contextmanager
@@ -64,26 +78,25 @@ class Network:
     def class_logits(self, x: Tensor, mix: Tensor | None) -> Tensor:
         """Each layer is f_shared(z) + lambda * sum_d mix_d f_d(z). `mix` is rows x domains."""
         last = 2 if self._image is None else 3
+        if mix is not None and "domain.warp.values" in self.tensors:
+            x = self._warped(x, mix)
         for layer in range(last):
-            x = self._layer(f"shared.{layer}", x)
-            if mix is not None:
-                own = (mix @ self.domain_values(layer).flatten(1)).view(len(x), 2, -1, *[1] * (x.ndim - 2))
-                x = torch.addcmul(own[:, 1], x, 1 + own[:, 0])
-            x = functional.relu(x)
-        logits = self._layer(f"shared.{last}", x)
-        if mix is None:
-            return logits
-        values = self.domain_values(last).flatten(0, 1)
-        each = functional.linear(x, values[:, :-1], values[:, -1]).view(len(x), mix.shape[1], -1)
-        return logits + (mix[:, :, None] * each).sum(1)
+            x = functional.relu(self._residual_layer(layer, x, mix))
+        return self._residual_layer(last, x, mix)
 
-    def domain_values(self, layer: int) -> Tensor:
-        """lambda V, with what the two graph layers add to V."""
+    def domain_values(self, layer: int | str) -> Tensor:
+        """lambda V, after the two graph layers. The paper puts their output in place of V; we add it to V."""
         name = f"domain.{layer}"
         values = self.tensors[f"{name}.values"]
         if (adjacency := self.tensors.get(f"adjacency.{layer}")) is not None:
-            neck = graph_layer(adjacency, values, self.tensors[f"{name}.down"])
-            values = values + _mixed(adjacency, neck) @ self.tensors[f"{name}.up"]
+            neck, up = (
+                graph_layer(adjacency, values, self.tensors[f"{name}.down"]),
+                self.tensors[f"{name}.up"],
+            )
+            if self.spec.method == "fedcg-paper":
+                values = graph_layer(adjacency, neck, up)
+            else:
+                values = values + _mixed(adjacency, neck) @ up
         return self.tensors[f"{name}.lambda"] * values
 
     def domain_features(self, role: Role, x: Tensor) -> Tensor:
@@ -97,17 +110,36 @@ class Network:
         return self._layer(f"{role}.head", features)
 
     @torch.no_grad()
-    def probabilities(self, rows: Rows, places: Ints) -> tuple[Array, Array]:
+    def probabilities(self, rows: Rows, places: Ints, *, one_site: bool = False) -> tuple[Array, Array]:
         """Of the classes and of the domains. The student's soft choice serves domains that it never saw."""
-        classes = [np.empty((0, len(self.spec.classes)), np.float32)]
-        domains = [np.empty((0, self.spec.n_domains if self.spec.has_domains else 1), np.float32)]
-        for x in self.in_blocks(rows, places):
-            mix = None
-            if self.spec.has_domains:
-                mix = self.domain_logits("student", self.domain_features("student", x)).softmax(1)
-            classes.append(self.class_logits(x, mix).softmax(1).cpu().numpy())
-            domains.append(np.ones((len(x), 1), np.float32) if mix is None else mix.cpu().numpy())
-        return np.concatenate(classes), np.concatenate(domains)
+        if not len(places):
+            return np.empty((0, len(self.spec.classes))), np.empty((0, self.spec.n_domains))
+        if not self.spec.has_domains:
+            logits = [self.class_logits(x, None) for x in self.in_blocks(rows, places)]
+            return _softmax(torch.cat(logits)), np.ones((len(places), 1))
+        features = (self.domain_features("student", x) for x in self.in_blocks(rows, places))
+        parts = [self.domain_logits("student", block) for block in features]
+        prior = site_prior(torch.cat(parts)) if one_site else 0
+        pairs = zip(self.in_blocks(rows, places), parts, strict=True)
+        logits = [self.class_logits(x, (part + prior).softmax(1)) for x, part in pairs]
+        return _softmax(torch.cat(logits)), _softmax(torch.cat(parts) + prior)
+
+    def _warped(self, x: Tensor, mix: Tensor) -> Tensor:
+        change = _WARP_SCALE * (mix @ self.domain_values("warp").flatten(1)).view(-1, 2, 3)
+        maps = torch.eye(2, 3, device=self.device) + change
+        grid = functional.affine_grid(maps, list(x.shape), align_corners=False)
+        return functional.grid_sample(x, grid, padding_mode="border", align_corners=False)
+
+    def _residual_layer(self, layer: int, x: Tensor, mix: Tensor | None) -> Tensor:
+        shared = self._layer(f"shared.{layer}", x)
+        if mix is None or f"domain.{layer}.values" not in self.tensors:
+            return shared
+        values = self.domain_values(layer)
+        if self.spec.method == "fedcg-paper":
+            each = x @ values[:, :, :-1].mT + values[:, None, :, -1]
+            return shared + (mix.T[:, :, None] * each).sum(0)
+        gain, bias = (mix @ values.flatten(1)).view(len(x), 2, -1, *[1] * (shared.ndim - 2)).unbind(1)
+        return torch.addcmul(bias, shared, 1 + gain)
 
     def _layer(self, name: str, x: Tensor) -> Tensor:
         weight, bias = self.tensors[f"{name}.weight"], self.tensors[f"{name}.bias"]
@@ -118,6 +150,10 @@ class Network:
             if x.shape[2:] != self._image.grid:
                 x = functional.adaptive_avg_pool2d(x, self._image.grid)
         return functional.linear(x.flatten(1), weight, bias)
+
+
+def _softmax(logits: Tensor) -> Array:
+    return logits.double().softmax(1).cpu().numpy()
 
 
 def _mixed(adjacency: Tensor, values: Tensor) -> Tensor:

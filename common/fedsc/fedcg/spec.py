@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from fedsc.errors import InputError
 from fedsc.io.recipe import Recipe
 
-Method = Literal["fedcg", "fedcg-no-graph", "fedavg", "fedavg-wide"]
+Method = Literal["fedcg", "fedcg-no-graph", "fedcg-paper", "fedavg", "fedavg-wide"]
 Start = Literal["sites", "fedsc", "random"]
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Side = Annotated[int, Field(ge=1, le=512)]

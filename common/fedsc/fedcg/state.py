@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel, ConfigDict
 
+from fedsc.fedcg.guard import Shares
 from fedsc.fedcg.layout import Weights, weight_shapes
 from fedsc.fedcg.packing import check_arrays, pack, unpack
 from fedsc.fedcg.spec import TrainingSpec
@@ -45,8 +46,8 @@ class TrainingState:
     #: The round to run next.
     round: int
     weights: Weights
-    #: The guard's running estimate of each domain's share of the rows.
-    shares: tuple[float, ...] = ()
+    #: None until there is a teacher.
+    shares: Shares | None = None
     history: tuple[RoundRecord, ...] = ()
     #: By site, in order of name. None until the job is done.
     scores: Mapping[str, SiteScore] | None = None
@@ -67,7 +68,7 @@ class TrainingState:
 class _Header(BaseModel):
     spec: TrainingSpec
     round: int
-    shares: tuple[float, ...]
+    shares: Shares | None
     history: tuple[RoundRecord, ...]
     scores: Mapping[str, SiteScore] | None
 

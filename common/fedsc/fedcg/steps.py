@@ -16,7 +16,7 @@ import numpy as np
 from fedsc.errors import FedSCError
 from fedsc.fedcg.first_teacher import first_teacher
 from fedsc.fedcg.graph import adjacency
-from fedsc.fedcg.guard import revive_starved, track_shares
+from fedsc.fedcg.guard import Shares, pushed, revive_starved
 from fedsc.fedcg.layout import Array, Weights, first_weights, is_trained, weight_type
 from fedsc.fedcg.messages import MIN_ROWS, Update, check_update, encode_weights
 from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
@@ -24,8 +24,7 @@ from fedsc.fedcg.state import RoundRecord, SiteScore, TrainingState
 
 
 def start_state(spec: TrainingSpec) -> TrainingState:
-    shares = (1 / spec.n_domains,) * spec.n_domains if spec.has_domains else ()
-    return TrainingState(spec, SCALE_ROUND, first_weights(spec), shares)
+    return TrainingState(spec, SCALE_ROUND, first_weights(spec))
 
 
 def choose_sites(state: TrainingState, names: Iterable[str]) -> list[str]:
@@ -61,7 +60,10 @@ def aggregate(state: TrainingState, updates: Mapping[str, bytes]) -> TrainingSta
     elif number == SCALE_ROUND:
         state = replace(state, weights=_with(state.weights, _input_scaling(spec, usable)))
     else:
-        state = replace(state, weights=_with(state.weights, first_teacher(spec, state.weights, usable)))
+        first = first_teacher(spec, usable)
+        state = replace(
+            state, weights=_with(state.weights, first.weights), shares=Shares.starting_at(first.shares)
+        )
     return replace(state, round=spec.round_after(number))
 
 
@@ -75,16 +77,16 @@ def _trained(state: TrainingState, updates: Sequence[Update]) -> TrainingState:
         held_out=sum(update.header.held_out for update in updates),
         correct=sum(update.header.correct for update in updates),
     )
-    if spec.has_domains:
+    if shares is not None:
         counts, sums = (
             np.sum([u.arrays[name] for u in updates], axis=0) for name in ("sum.rows", "sum.hidden")
         )
-        shares = track_shares(shares, counts)
+        shares = shares.after(counts)
         record = record.model_copy(update={"domain_shares": tuple((counts / max(counts.sum(), 1)).tolist())})
         if spec.renews_teacher(number) and number < spec.rounds:
-            revival = revive_starved(
-                weights, shares, counts, sums, np.random.default_rng([spec.seed, number])
-            )
+            weights = _with(weights, pushed(weights, shares, spec.teacher_period))
+            rng = np.random.default_rng([spec.seed, number])
+            revival = revive_starved(weights, shares, counts, sums, rng)
             weights, shares = _with(revival.weights, _student_as_teacher(revival.weights)), revival.shares
             record = record.model_copy(update={"revived": revival.domains})
         weights = _with(weights, _adjacencies(weights))
