@@ -105,7 +105,7 @@ def test_a_fault_is_refused_with_its_cause(read, content, message):
 
 
 def test_decimal_commas_that_could_group_thousands_are_pointed_out(read):
-    table = read("a;b\n0,5;10,505\n2,25;7,109\n")
+    table = read("id;a;b\nx;0,5;10,505\ny;2,25;7,109\n")
     assert table.rows[0].tolist() == [0.5, 10.505]
     assert 'could group thousands: "b"' in table.notes[-1]
 

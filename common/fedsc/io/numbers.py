@@ -18,7 +18,7 @@ from fedsc.io.table import quoted
 _MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
 #: Anything that may be a number in some locale. 31.01.2024 is not.
 NUMBER_LIKE = re.compile(
-    r"(?!\d+\.\d\d?\.\d)[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?"
+    r"(?!\d+\.\d\d?\.\d)[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?|-?[Ii]nf"
 )
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^-?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"

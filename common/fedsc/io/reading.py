@@ -57,9 +57,7 @@ def finished(table: Table, options: ReadOptions) -> Table:
             )
     if options.id_column is not None and isinstance(table.ids, RowNumbers):
         table = replace(table, ids=[str(value) for value in table.column(options.id_column)])
-    if options.truth is not None:
-        table = _setting_truth_aside(table, options.truth)
-    table = with_codes_missing(_dropping(table, options.drop), options)
+    table = with_codes_missing(_without_unwanted(table, options), options)
     if table.transposed is None:
         table = table.noting(ORIENTATION_QUESTION)
     if table.features and (twice := repeated(table.features)):
@@ -72,14 +70,16 @@ def finished(table: Table, options: ReadOptions) -> Table:
     return table
 
 
-def _setting_truth_aside(table: Table, truth: str) -> Table:
+def _without_unwanted(table: Table, options: ReadOptions) -> Table:
     """In a matrix, the truth may be one of the columns."""
+    truth = options.truth
+    if truth is None or name_key(truth) in map(name_key, table.annotations):
+        return _dropping(table, options.drop)
     keys = [name_key(name) for name in _column_names(table)]
-    if name_key(truth) not in map(name_key, table.annotations) and name_key(truth) in keys:
-        values = as_dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
-        table = _dropping(replace(table, annotations={**table.annotations, truth: values}), (truth,))
-    table.column(truth)
-    return table
+    if name_key(truth) not in keys:
+        table.column(truth)  # raises, and lists the columns that there are
+    values = as_dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
+    return replace(_dropping(table, (*options.drop, truth)), annotations={**table.annotations, truth: values})
 
 
 def _column_names(table: Table) -> Sequence[str]:

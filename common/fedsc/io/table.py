@@ -86,8 +86,9 @@ class Table:
 
     def column(self, name: str) -> NDArray[Any]:
         """A truth or annotation column, one value a row."""
+        wanted = "".join(name.casefold().split())
         for known in (name, *self.annotations):
-            if known in self.annotations and known.casefold().split() == name.casefold().split():
+            if known in self.annotations and "".join(known.casefold().split()) == wanted:
                 return self.annotations[known]
         others = f"It has {listed(self.annotations)}." if self.annotations else "It has only features."
         raise InputError(f"{self.source} has no annotation column {quoted(name)}. {others}")
