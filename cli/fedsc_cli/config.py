@@ -41,7 +41,8 @@ def _defaults(
         if not str(value).isprintable():
             raise InputError(f"{where} {key} holds a control character. {_BACKSLASHES}")
 
-    given, found = inherited | own, {}
+    given = inherited | own
+    found: dict[str, Any] = {}
     for flag, option in _flags(command).items():
         variable = "FEDSC_" + flag.upper().replace("-", "_")
         value = environment.get(variable) or given.get(flag)

@@ -53,6 +53,9 @@ class AgentSettings:
     datasets: Datasets
     out: Path
     seed: int | None = None
+    #: Beside the labels and the model: an HTML report, and a labelled copy of an h5ad.
+    report: bool = True
+    h5ad: bool = False
     #: Stop after one job, and raise if it goes wrong.
     once: bool = False
     #: With `once`: how long to wait for a first answer, or for disputed features to be settled.
@@ -87,7 +90,15 @@ class Agent:
         self._clock = clock
         self._route = settings.route
         self._runners: dict[type, Runner] = {
-            Clustering: ClusteringRunner(settings.site, state, settings.datasets, settings.out, settings.seed)
+            Clustering: ClusteringRunner(
+                settings.site,
+                state,
+                settings.datasets,
+                settings.out,
+                settings.seed,
+                settings.report,
+                settings.h5ad,
+            )
         }
         self._answered = False
         self._trouble = ""
@@ -114,6 +125,8 @@ class Agent:
                 hopeless = not self._answered and self._clock() - started >= self._settings.patience
                 if not is_passing(error) or (self._settings.once and hopeless and is_lost(error)):
                     raise trouble from None
+                if self.connected and is_lost(error):
+                    self._pause = _FIRST_PAUSE  # It was there a moment ago.
             except FedSCError as error:
                 if not is_disk_full(error):
                     raise

@@ -9,7 +9,7 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.federated.values import SiteAssignment
-from fedsc.io import SavedModel, save_model, write_labels
+from fedsc.report import write_site_outputs
 from fedsc.v1 import job_pb2
 from fedsc.wire.clustering import decode_assignment, decode_local, encode_local, encode_summary
 from fedsc.wire.jobs import Task
@@ -30,6 +30,8 @@ class ClusteringRunner:
     out: Path
     #: None uses the site's secret seed.
     seed: int | None
+    report: bool
+    h5ad: bool
 
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
         data = self._data(job, task)
@@ -71,12 +73,19 @@ class ClusteringRunner:
             raise _malformed("It does not label each local cluster once.")
 
         labelling, model = relabel(table.rows, local, assignment)
-        save_model(
-            self.out / f"{job.name}.model", SavedModel(model, table.features, data.recipe, table.scaling)
+        labels, *_ = write_site_outputs(
+            self.out,
+            job.name,
+            table,
+            labelling,
+            model,
+            data.recipe,
+            site=self.site,
+            job=job.name,
+            report=self.report,
+            h5ad=self.h5ad,
         )
-        # The labels come last: whoever sees them finds the other files too.
-        write_labels(path := self.out / f"{job.name}.labels.csv", table.ids, labelling)
-        log.info("Wrote %d labels to %s.", table.n_rows, path, extra={"job": job.name})
+        log.info("Wrote %d labels to %s.", table.n_rows, labels, extra={"job": job.name})
 
     def _data(self, job: Notice, task: Task) -> Prepared:
         data = self.datasets.prepared(task)

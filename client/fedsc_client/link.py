@@ -96,7 +96,7 @@ class Link:
 
 def _check(update: pb.JobUpdate) -> None:
     check_name(update.name, "job")
-    if not re.fullmatch(r"[0-9a-f]{32}", update.job_id) or update.state not in list(JobState):
+    if not re.fullmatch(r"[0-9a-f]{32}", update.job_id) or update.state not in map(int, JobState):
         raise InputError(f"The coordinator sent job {update.name} malformed. Tell its operator.")
     if update.assignment.size > MAX_ASSIGNMENT_BYTES:
         raise InputError(

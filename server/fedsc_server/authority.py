@@ -98,8 +98,8 @@ class Authority:
 
         return grpc.dynamic_ssl_server_credentials(
             configuration(),
-            if_changed,
-            require_client_authentication=True,  # type: ignore[arg-type]
+            if_changed,  # type: ignore[arg-type]  # gRPC takes None for "no change"; its stubs do not say so.
+            require_client_authentication=True,
         )
 
     def https_context(self) -> ssl.SSLContext:

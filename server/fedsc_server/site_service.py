@@ -94,7 +94,7 @@ class SiteService:
 
     async def _send_update(self, context: Context, watcher: Watcher, update: pb.JobUpdate) -> None:
         data = b""
-        if update.state == JobState.DONE:
+        if update.state == job_pb2.JOB_STATE_DONE:
             try:
                 data = await asyncio.to_thread(self.updates.assignment, update.job_id, caller.get().name)
             except Refusal:

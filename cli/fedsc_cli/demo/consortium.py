@@ -14,14 +14,17 @@ from pathlib import Path
 import typer
 
 from fedsc.errors import FedSCError
+from fedsc.io.atomic import write_text
+from fedsc.report import JobRecord, SiteRecord, job_report
 from fedsc.v1.admin_pb2 import InviteSiteRequest, Job, JobRequest
 from fedsc.wire.channel import Route
+from fedsc.wire.clustering import decode_result
 from fedsc.wire.credentials import Credential
 from fedsc.wire.disk import check_writable
 from fedsc.wire.jobs import JobSpec
 from fedsc_cli.columns import columns
 from fedsc_cli.demo import digits
-from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
 from fedsc_cli.network.job_view import headline
 from fedsc_client.enrolment import join
 
@@ -84,14 +87,39 @@ def run_demo(out: Path) -> None:
             processes.start(site, "site", "run", *flags, "--seed", 0, "--once")
         typer.echo(f"{len(data)} sites have joined by invitation, and their agents are starting.")
         job = _follow(route, processes)
+        with calling(route) as admin:
+            result = fetch_result(admin, _JOB)
+
+    labels = {site: path.with_name(f"{_JOB}.labels.csv") for site, path in data.items()}
+    _write_report(out / "report.html", job, result, labels)
 
     rows = (
         (s.name, len(digits.members(s.name)), f"{data[s.name].stat().st_size:,}", f"{s.summary_bytes:,}")
         for s in job.sites
     )
     typer.echo("\n" + columns(("SITE", "ROWS", "BYTES OF DATA", "BYTES SENT"), rows))
-    typer.echo("\n" + digits.scoreboard([out / site / f"{_JOB}.labels.csv" for site in data]))
-    typer.echo(f"\nLabels, reports and logs are in {out}")
+    typer.echo("\n" + digits.scoreboard(list(labels.values())))
+    typer.echo(
+        f"\nOpen {out / 'report.html'}. Each site's labels and own report are in the folders beside it."
+    )
+
+
+def _write_report(path: Path, job: Job, result: bytes, labels: dict[str, Path]) -> None:
+    spec = JobSpec.from_message(job.spec)
+    record = JobRecord(
+        name=spec.name,
+        result=decode_result(result),
+        local=spec.task.kind.local_settings(),
+        central=spec.central_settings(),
+        image_shape=digits.IMAGE_SHAPE,
+        sites={
+            site.name: SiteRecord(bytes_up=site.summary_bytes, scores=digits.scores_of([labels[site.name]]))
+            for site in job.sites
+        },
+        central_seconds=job.findings.seconds,
+        scores=digits.scores_of(list(labels.values())),
+    )
+    write_text(path, job_report(record))
 
 
 def _start_coordinator(processes: _Processes, keys: Path) -> Route:

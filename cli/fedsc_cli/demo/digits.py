@@ -7,20 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 from sklearn.datasets import load_digits
-from sklearn.metrics.cluster import contingency_matrix
 
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.values import Ints
 from fedsc.io.labels import write_csv
-from fedsc.wire.disk import check_writable
+from fedsc.report.scores import Scores, score
 from fedsc_cli.columns import columns
 
 SITES = tuple(f"site-{number}" for number in range(1, 6))
 N_CLASSES = 10
+IMAGE_SHAPE = (8, 8)
 CLASSES_A_SITE = 6
 _ID = "digit-"
 
@@ -41,32 +40,28 @@ def members(site: str) -> Ints:
     return np.sort(np.concatenate(mine))
 
 
-def truth_of(site: str) -> Ints:
-    classes: Ints = _digits().target[members(site)]
-    return classes
-
-
 def write_site(site: str, path: Path) -> None:
-    check_writable(path.parent)
     rows = ([f"{_ID}{index}", *_digits().data[index].astype(int)] for index in members(site))
     write_csv(path, ["id", *_digits().feature_names], rows)
 
 
-def scoreboard(files: Sequence[Path]) -> str:
+def scores_of(files: Sequence[Path]) -> Scores | None:
     found = np.concatenate([_read_labels(path) for path in files])
+    return score(_digits().target[found[:, 0]], found[:, 1])
+
+
+def scoreboard(files: Sequence[Path]) -> str:
+    ours = scores_of(files)
     baseline = simulate(
         {site: _digits().data[members(site)] for site in SITES},
         LocalSettings(method="kfed", max_local_clusters=CLASSES_A_SITE),
         CentralSettings(method="kfed", n_clusters=N_CLASSES),
     )
-    labels = np.concatenate([baseline.sites[site].labelling.labels for site in SITES])
-    scores = {
-        "fedsc, over the network": _accuracy(_digits().target[found[:, 0]], found[:, 1]),
-        "k-FED, told each site's number of classes": _accuracy(
-            np.concatenate(list(map(truth_of, SITES))), labels
-        ),
-    }
-    return columns(("METHOD", "ACCURACY"), ((method, f"{value:.1%}") for method, value in scores.items()))
+    truth = np.concatenate([_digits().target[members(site)] for site in SITES])
+    theirs = score(truth, np.concatenate([baseline.sites[site].labelling.labels for site in SITES]))
+    methods = {"fedsc, over the network": ours, "k-FED, told each site's number of classes": theirs}
+    rows = ((name, f"{found.accuracy:.1%}", f"{found.nmi:.3f}") for name, found in methods.items() if found)
+    return columns(("METHOD", "ACCURACY", "NMI"), rows)
 
 
 def _read_labels(path: Path) -> Ints:
@@ -81,8 +76,3 @@ def _read_labels(path: Path) -> Ints:
     if not pairs or not all(0 <= index < len(_digits().target) for index, _ in pairs):
         raise InputError(f"{path} does not hold labels of the demo's digits. Pass a site's JOB.labels.csv.")
     return np.array(pairs)
-
-
-def _accuracy(truth: Ints, labels: Ints) -> float:
-    table = contingency_matrix(truth[labels >= 0], labels[labels >= 0])
-    return float(table[linear_sum_assignment(table, maximize=True)].sum() / len(truth))

@@ -8,9 +8,11 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import InputError
+from fedsc.v1.admin_pb2 import JobRequest
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.wire.address import Address, Proxy
 from fedsc.wire.channel import Route
+from fedsc.wire.chunks import Assembly
 from fedsc.wire.credentials import Credential
 from fedsc.wire.diagnosis import explain
 from fedsc.wire.disk import lasting_folder
@@ -43,3 +45,12 @@ def calling(route: Route) -> Iterator[AdminServiceStub]:
             yield AdminServiceStub(channel)
     except grpc.RpcError as error:
         raise explain(error, route) from None
+
+
+def fetch_result(admin: AdminServiceStub, job: str) -> bytes:
+    """The encoded result of a job that is done."""
+    parts = admin.GetResult(JobRequest(name=job))
+    assembly = Assembly(next(parts).header)
+    for part in parts:
+        assembly.add(part.chunk)
+    return assembly.finish()

@@ -39,6 +39,8 @@ State = Annotated[
 Name = Annotated[
     str | None, typer.Option(metavar="SITE", help="Default: the certificate's.", rich_help_panel=PANEL)
 ]
+Report = Annotated[bool, typer.Option(help="Write an HTML report for each job.")]
+H5ad = Annotated[bool, typer.Option("--h5ad", help="Also write a labelled copy of an .h5ad.")]
 TlsCa = Annotated[
     Path | None, typer.Option(help="With your own certificate: the CA to trust.", rich_help_panel=PANEL)
 ]
@@ -85,6 +87,8 @@ def run(
         typer.Option(metavar="SECONDS", min=0, help="With --once: how long to wait for a first answer."),
     ] = 20,
     seed: Annotated[int | None, typer.Option(min=0, help="Replaces the secret seed. For tests.")] = None,
+    report: Report = True,
+    h5ad: H5ad = False,
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics and /healthz.")
     ] = None,
@@ -121,6 +125,8 @@ def run(
         datasets=_datasets(data, reading),
         out=out,
         seed=seed,
+        report=report,
+        h5ad=h5ad,
         once=once,
         patience=patience,
         metrics=watched,
@@ -135,6 +141,8 @@ def fetch(
     data: Data,
     out: Out,
     state: State = None,
+    report: Report = True,
+    h5ad: H5ad = False,
     coordinator: Coordinator = None,
     name: Name = None,
     proxy: ProxyUrl = None,
@@ -157,6 +165,8 @@ def fetch(
         **vars(who),
         datasets=_datasets(data, reading),
         out=out,
+        report=report,
+        h5ad=h5ad,
         once=True,
         patience=0,
         fetch=check_name(job, "job"),

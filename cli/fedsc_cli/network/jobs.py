@@ -33,7 +33,9 @@ def create(
     deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="When to stop waiting.")] = None,
     dataset: Annotated[str, typer.Option(metavar="NAME", help="Which of each site's data sets.")] = "default",
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The method.")] = "default",
-    affinity: Annotated[str, typer.Option(metavar="|".join(AFFINITIES), help="How sites link rows.")] = "ssc",
+    local_affinity: Annotated[
+        str, typer.Option(metavar="|".join(AFFINITIES), help="How sites link rows.")
+    ] = "ssc",
     max_local_clusters: Annotated[
         int | None, typer.Option(help="The most classes at any site: a hint for the published methods.")
     ] = None,
@@ -61,7 +63,7 @@ def create(
             "dataset": dataset,
             "features": read_feature_list(features) if features else (),
             "recipe_json": recipe.model_dump_json(),
-            "kind": {"method": method, "affinity": affinity, "max_local_clusters": max_local_clusters},
+            "kind": {"method": method, "affinity": local_affinity, "max_local_clusters": max_local_clusters},
         },
         sites=site or (),
         n_sites=count,
@@ -171,7 +173,7 @@ def wait(
             raise FedSCError(f"Job {name} has not ended after {timeout:g} s. See `fedsc job show {name}`.")
         time.sleep(_POLL_SECONDS)
     typer.echo(description(job))
-    if job.state != JobState.DONE:
+    if JobState(job.state) != JobState.DONE:
         raise InputError(headline(job)) if job.bad_input else FedSCError(headline(job))
 
 
