@@ -4,22 +4,23 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.rows import Sample, gram_of, over_blocks
+from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
+from fedsc.federated.quality import structure
+from fedsc.federated.rows import Sample, gram_of
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.summary import Uploads, absorb_small, one_vector_each, smallest_cluster
+from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster
+from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import Floats, Ints, SiteSummary
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
-from fedsc.subspace.arrays import Sparse, unit
+from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
 from fedsc.subspace.spectral import spectrum
 
-#: Without a hint, the eigengap is sought among this many local clusters, or this many global ones.
+#: Without a hint, the eigengap is sought among this many local clusters.
 MOST_LOCAL_CLUSTERS = 20
-MOST_CLUSTERS = 150
-# The coordinator cuts at most this many vectors, and writes the others in terms of them.
-_LANDMARKS = 3000
 _LEAST_NEIGHBOURS = 3
 _POWER_STEPS = 12
+_RUNNERS_UP = 5
 
 
 def summarise(sample: Sample, settings: LocalSettings, rng: Generator) -> tuple[Ints, SiteSummary]:
@@ -28,7 +29,7 @@ def summarise(sample: Sample, settings: LocalSettings, rng: Generator) -> tuple[
     graph = symmetric(self_expression(coder(settings.affinity, sample.gram, neighbours), sample.gram))
     most = min(hint or MOST_LOCAL_CLUSTERS, sample.size // least)
     found = spectrum(graph, most + (hint is None), rng)
-    labels = absorb_small(found.cut(most if hint else found.widest_gap(), rng), np.abs(sample.gram), least)
+    labels = absorb_small(found.cut(most if hint else chosen(found.gaps()), rng), np.abs(sample.gram), least)
     mixtures = _leading_mixtures(sample.gram, labels, rng.standard_normal(sample.size))
     return labels, one_vector_each(unit(mixtures @ sample.points))
 
@@ -62,25 +63,30 @@ def _leading_mixtures(gram: Floats, labels: Ints, noise: Floats) -> Floats:
     return mixtures
 
 
-def group(uploads: Uploads, kind: str, count: int | None, rng: Generator) -> Ints:
-    """A global label for each local cluster."""
-    points = unit(uploads.vectors[np.searchsorted(uploads.owners, np.arange(uploads.n_clusters))])
-    drawn = np.sort(rng.permutation(len(points))[: max(_LANDMARKS, 10 * (count or 0))])
-    landmarks = points[drawn]
-    gram = gram_of(landmarks)
-    sites = len(uploads.names) * len(drawn) / len(points)
+def group_by_ssc(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
+    return _group(uploads, "ssc", count, rng)
+
+
+def group_by_tsc(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
+    return _group(uploads, "tsc", count, rng)
+
+
+def _group(uploads: Uploads, kind: str, count: int | None, rng: Generator) -> Grouping:
+    drawn = uploads.draw(MOST_NODES, 2 * (count or 1), rng)
+    points = unit(uploads.firsts[drawn])
+    gram = gram_of(points)
+    sites = len(uploads.names) * len(drawn) / uploads.n_clusters
     neighbours = max(_LEAST_NEIGHBOURS, int(np.ceil(sites / (count or sites))))
-    code = coder(kind, gram, MAX_ATOMS if kind == "ssc" else neighbours)
-    found = spectrum(symmetric(self_expression(code, gram)), count or min(MOST_CLUSTERS, len(drawn) // 2 + 1), rng)
-    labels = found.cut(count or found.widest_gap(), rng, starts=10)
-    if len(drawn) == len(points):
-        return labels
-
-    def vote(block: Floats) -> Ints:
-        codes: Sparse = code(block @ landmarks.T, np.zeros((len(block), 2), int))
-        winners: Ints = (abs(codes) @ np.eye(labels.max() + 1)[labels]).argmax(axis=1)
-        return winners
-
-    everyone = np.concatenate(over_blocks(vote, points, None))
-    everyone[drawn] = labels
-    return everyone
+    graph = symmetric(self_expression(coder(kind, gram, MAX_ATOMS if kind == "ssc" else neighbours), gram))
+    found = spectrum(graph, count + _RUNNERS_UP if count else min(MOST_CLUSTERS, len(drawn) // 2) + 1, rng)
+    count = count or chosen(found.gaps())
+    space = space_of(points, rng, affine=False)
+    return Grouping(
+        space=space,
+        nodes=nodes_from(drawn, uploads.n_clusters),
+        labels=found.cut(count, rng, starts=10),
+        graph=graph,
+        regroup=lambda kept, count, rng: spectrum(graph[kept][:, kept], count, rng).cut(count, rng, starts=2),
+        quality=structure(space.coordinates(points), count, rng, affine=False),
+        evidence=found.gaps(),
+    )

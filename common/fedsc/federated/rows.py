@@ -75,13 +75,16 @@ def sliceable(rows: Rows) -> Rows:
     return sparse.csr_array(rows) if sparse.issparse(rows) else rows
 
 
-def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str | None) -> list[Result]:
-    """`task` of each block of rows, in order. A named step reports progress, and may run on Dask."""
-    size = int(np.clip(_BLOCK_CELLS // rows.shape[1], 16, _BLOCK_ROWS))
+def over_blocks(
+    task: Callable[[tuple[Rows, ...]], Result], step: str, rows: Rows, *more: Ints
+) -> list[Result]:
+    """`task` of each block of the rows, with the same block of any `more`. It may run on Dask's workers."""
+    size = int(np.clip(_BLOCK_CELLS // rows.shape[1], 256 if sparse.issparse(rows) else 16, _BLOCK_ROWS))
+    if rows.shape[0] <= size:
+        return [task((rows, *more))]
     starts = range(0, rows.shape[0], size)
-    blocks = (rows[start : start + size] for start in starts)
-    step = step if len(starts) > 1 else None
-    return spread(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=bool(step))
+    blocks = (tuple(part[start : start + size] for part in (rows, *more)) for start in starts)
+    return spread(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
 
 
 def gram_of(points: Rows) -> Floats:
@@ -128,7 +131,9 @@ class Sample:
 
 def draw_sample(rows: Rows, rng: Generator) -> Sample:
     count = rows.shape[0]
-    drawn = np.arange(count) if count <= SAMPLE_ROWS else np.sort(rng.choice(count, SAMPLE_ROWS, replace=False))
+    drawn = (
+        np.arange(count) if count <= SAMPLE_ROWS else np.sort(rng.choice(count, SAMPLE_ROWS, replace=False))
+    )
     cells = rows[drawn].nnz * 3 if sparse.issparse(rows) else len(drawn) * rows.shape[1]
     require_memory(12 * cells + 24 * len(drawn) ** 2, "The local step")
     points = directions(rows if count <= SAMPLE_ROWS else rows[drawn])

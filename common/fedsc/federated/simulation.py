@@ -42,11 +42,15 @@ def simulate(sites: Mapping[str, Rows], local: LocalSettings, central: CentralSe
     names = sorted(sites)
     # A lone site keeps the cores and the Dask workers for its own blocks.
     each_site = partial(spread, count=len(names), remote=len(names) > 1, bytes_each=1 << 29)
-    first = each_site(partial(_first_half, local, central.seed), ((n, sites[n]) for n in names), step="Summarising")
+    first = each_site(
+        partial(_first_half, local, central.seed), ((n, sites[n]) for n in names), step="Summarising"
+    )
     start = time.perf_counter()
     result = cluster({name: own.summary for name, (own, _) in zip(names, first, strict=True)}, central)
     seconds = time.perf_counter() - start
-    halves = ((sites[name], *half, result.assignment_for(name)) for name, half in zip(names, first, strict=True))
+    halves = (
+        (sites[name], *half, result.assignment_for(name)) for name, half in zip(names, first, strict=True)
+    )
     outcomes = each_site(_second_half, halves, step="Labelling")
     return Simulation(dict(zip(names, outcomes, strict=True)), result, seconds)
 

@@ -9,12 +9,16 @@ from numpy.random import Generator
 
 from fedsc.errors import InputError
 from fedsc.federated import kfed, paper
-from fedsc.federated.rows import dense, directions, draw_sample, over_blocks, sliceable
+from fedsc.federated.default import central, local
+from fedsc.federated.diagnostics import diagnose
+from fedsc.federated.grouping import Grouping
+from fedsc.federated.labelling import adapt, label
+from fedsc.federated.model import fit_model, nearest_labels
+from fedsc.federated.rows import draw_sample, sliceable
 from fedsc.federated.settings import CentralSettings, LocalSettings
-from fedsc.federated.summary import one_vector_each, smallest_cluster, stack
+from fedsc.federated.summary import one_vector_each, smallest_cluster
+from fedsc.federated.uploads import Uploads, stack
 from fedsc.federated.values import (
-    Diagnostics,
-    GlobalModel,
     GlobalResult,
     Labelling,
     LocalResult,
@@ -24,7 +28,20 @@ from fedsc.federated.values import (
     SiteSummary,
 )
 from fedsc.resources import single_threaded_blas
-from fedsc.subspace.arrays import members, renumber, unit
+from fedsc.subspace.arrays import renumber
+
+_LOCAL_STEPS = {
+    "default": local.summarise,
+    "paper-ssc": paper.summarise,
+    "paper-tsc": paper.summarise,
+    "kfed": kfed.summarise,
+}
+_CENTRAL_STEPS = {
+    "default": central.group,
+    "paper-ssc": paper.group_by_ssc,
+    "paper-tsc": paper.group_by_tsc,
+    "kfed": kfed.group,
+}
 
 
 def site_rng(seed: int, site: str) -> Generator:
@@ -37,51 +54,65 @@ def summarise(rows: Rows, settings: LocalSettings, rng: Generator) -> LocalResul
     """Cluster one site's rows, and sample each cluster's subspace."""
     sample = draw_sample(sliceable(rows), rng)
     if sample.size < smallest_cluster(settings):
-        return LocalResult(np.full(rows.shape[0], -1, np.int32), one_vector_each(np.empty((0, rows.shape[1]))))
-    if settings.method == "default":
-        settings = replace(settings, max_local_clusters=max(1, sample.size // 20))
-    labels, summary = (kfed if settings.method == "kfed" else paper).summarise(sample, settings, rng)
+        return LocalResult(
+            np.full(rows.shape[0], -1, np.int32), one_vector_each(np.empty((0, rows.shape[1])))
+        )
+    labels, summary = _LOCAL_STEPS[settings.method](sample, settings, rng)
     return LocalResult(sample.to_rows(labels), summary)
 
 
 @single_threaded_blas()
 def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> GlobalResult:
     """Group the local clusters of all sites. Raises InputError if there are fewer than K."""
-    uploads, rng, count = stack(summaries), np.random.default_rng(settings.seed), settings.n_clusters
-    if uploads.n_clusters < (count or 1):
-        raise InputError(
-            f"The sites uploaded {uploads.n_clusters} local clusters, too few for {count or 1} clusters. "
-            "Ask for fewer clusters, or add sites or rows."
-        )
-    if settings.method == "kfed":
-        labels = renumber(kfed.group(uploads, count, rng))
-    else:
-        labels = renumber(paper.group(uploads, "tsc" if settings.method == "paper-tsc" else "ssc", count, rng))
-    labels = np.argsort(np.argsort(-np.bincount(labels, uploads.sizes), kind="stable"))[labels].astype(np.int32)
-    count = labels.max() + 1
-    vectors = uploads.vectors * np.sign(uploads.vectors.sum(axis=1, keepdims=True))
-    centres = unit(np.array([vectors[own].mean(axis=0) for own in members(labels)]))
-    counts = np.zeros((len(uploads.names), count), np.int64)
+    _check_enough(sum(summary.n_clusters for summary in summaries.values()), settings.n_clusters)
+    uploads, rng = stack(summaries), np.random.default_rng(settings.seed)
+    grouping = _numbered_by_size(_CENTRAL_STEPS[settings.method](uploads, settings.n_clusters, rng), uploads)
+    model, offsets = fit_model(uploads, grouping, rng, reassign=settings.method == "default")
+
+    labels = grouping.labels[grouping.nodes].astype(np.int32)
+    left_out = np.flatnonzero(grouping.nodes < 0)
+    labels[left_out] = nearest_labels(model, uploads, left_out)
+    counts = np.zeros((len(uploads.names), model.n_clusters), np.int64)
     np.add.at(counts, (uploads.sites, labels), uploads.sizes)
-    by_site = dict(zip(uploads.names, (labels[own] for own in members(uploads.sites, len(counts))), strict=True))
-    found = Diagnostics(((int(count), 1.0),), np.zeros(count), 0.0, (), np.eye(count, dtype=np.float32))
-    return GlobalResult(GlobalModel(centres), by_site, counts, found)
+    shifted = [] if offsets is None else zip(uploads.names, offsets, strict=True)
+    return GlobalResult(
+        model,
+        {name: labels[own] for name, own in zip(uploads.names, uploads.by_site, strict=True)},
+        counts,
+        diagnose(uploads, grouping, model, offsets, settings.n_clusters, rng),
+        {name: offset for name, offset in shifted if offset.any()},
+    )
 
 
 @single_threaded_blas()
 def relabel(rows: Rows, local: LocalResult | None, assignment: SiteAssignment) -> tuple[Labelling, SiteModel]:
     """Label one site's rows. `local` is None at a site whose summary is not in the result."""
-    model = SiteModel(assignment.model)
-    found = predict(rows, model)
+    given = None
     if local is not None and len(assignment.labels):
-        found = replace(found, labels=np.where(local.clusters < 0, found.labels, assignment.labels[local.clusters]))
-    return found, model
+        if len(assignment.labels) != local.summary.n_clusters or len(local.clusters) != rows.shape[0]:
+            raise InputError("The assignment does not fit the site's saved summary. Run the job again.")
+        given = np.append(assignment.labels, np.int32(-1))[local.clusters]
+    model = adapt(rows, given, assignment)
+    return label(rows, model, None if assignment.model.reassign else given), model
 
 
 @single_threaded_blas()
 def predict(rows: Rows, model: SiteModel) -> Labelling:
     """Label new rows, offline."""
-    fit = np.concatenate(
-        over_blocks(lambda block: np.abs(dense(directions(block)) @ model.model.centres.T), sliceable(rows), None)
-    )
-    return Labelling(np.where(fit.any(axis=1), fit.argmax(axis=1), -1).astype(np.int32), fit.max(axis=1).clip(0, 1))
+    return label(rows, model)
+
+
+def _check_enough(uploaded: int, count: int | None) -> None:
+    if uploaded == 0:
+        raise InputError("No site has enough distinct rows to upload a local cluster. Add sites or rows.")
+    if count is not None and uploaded < count:
+        raise InputError(
+            f"The sites uploaded {uploaded} local clusters, too few for {count} clusters. "
+            f"Ask for at most {uploaded}, or add sites or rows."
+        )
+
+
+def _numbered_by_size(grouping: Grouping, uploads: Uploads) -> Grouping:
+    labels, used = renumber(grouping.labels), grouping.nodes >= 0
+    sizes = np.bincount(labels[grouping.nodes[used]], uploads.sizes[used])
+    return replace(grouping, labels=np.argsort(np.argsort(-sizes, kind="stable"))[labels])

@@ -1,7 +1,7 @@
 """The frozen values that flow through one round. Importing them loads numpy alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -25,6 +25,7 @@ class SiteSummary:
     sizes: Ints
     #: Links x 2: pairs of local clusters that the site's own graph joins.
     links: Ints
+    #: For each link, the share of the first cluster's edges that lead to the second.
     link_weights: Floats
 
     @property
@@ -47,10 +48,21 @@ class LocalResult:
 
 @dataclass(frozen=True, eq=False)
 class GlobalModel:
-    """The global subspaces, the same for every site."""
+    """The global subspaces, the same for every site. They live in a reduced space of a few axes."""
 
     #: Clusters x features: each cluster's typical row, at unit length.
     centres: Floats
+    #: A unit-length row has the coordinates `(row - origin) @ axes.T`.
+    origin: Floats
+    axes: Floats
+    #: Clusters x axes: a point of each cluster's subspace.
+    means: Floats
+    #: Clusters x directions x axes: orthogonal, and the nearer to length 1 the more the cluster varies.
+    directions: Floats
+    #: Whether sites were found to have offsets of their own.
+    site_offsets: bool
+    #: Whether each row goes to its nearest subspace, or follows its local cluster as the papers have it.
+    reassign: bool
 
     @property
     def n_clusters(self) -> int:
@@ -68,6 +80,8 @@ class SiteAssignment:
     model: GlobalModel
     #: The label of each local cluster; empty for a site that uploaded none.
     labels: Ints
+    #: The site's offset along the model's axes, if the coordinator found one.
+    offset: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +111,8 @@ class GlobalResult:
     #: Where summaries carry no sizes, it counts local clusters.
     counts: Ints
     diagnostics: Diagnostics
+    #: The offset of each site that has one.
+    offsets: Mapping[str, Floats] = field(default_factory=dict)
 
     @property
     def n_clusters(self) -> int:
@@ -104,7 +120,9 @@ class GlobalResult:
 
     def assignment_for(self, site: str) -> SiteAssignment:
         """A site that sent no summary gets the global subspaces alone."""
-        return SiteAssignment(self.model, self.labels.get(site, np.empty(0, np.int32)))
+        return SiteAssignment(
+            self.model, self.labels.get(site, np.empty(0, np.int32)), self.offsets.get(site)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,6 +130,10 @@ class SiteModel:
     """What a site keeps in order to label new rows."""
 
     model: GlobalModel
+    #: How common each cluster is at the site. None takes them as equal.
+    shares: Floats | None = None
+    #: The site's offset along the model's axes.
+    offset: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)

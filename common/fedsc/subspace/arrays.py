@@ -4,6 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -27,3 +28,40 @@ def members(labels: Ints, count: int | None = None) -> list[Ints]:
 def renumber(labels: Ints) -> Ints:
     """The same groups, numbered from 0 with no gap."""
     return np.unique(labels, return_inverse=True)[1]
+
+
+def indicator(labels: Ints, count: int | None = None) -> Sparse:
+    """Groups x points, with a 1 for each member."""
+    places = np.arange(len(labels))
+    shape = (count or int(labels.max()) + 1, len(labels))
+    return sparse.csr_array((np.ones(len(labels), np.float32), (labels, places)), shape)
+
+
+def group_means(points: Any, labels: Ints, weights: Floats | Ints | None = None) -> Floats:
+    """The mean of each group's points, which may be sparse."""
+    shares = indicator(labels)
+    if weights is not None:
+        shares.data *= weights[shares.indices]
+    means = row_shares(shares) @ points
+    return np.asarray(means.toarray() if sparse.issparse(means) else means, np.float32)
+
+
+def row_shares(graph: Sparse) -> Sparse:
+    """Each row's absolute weights, scaled to add up to 1."""
+    shares = abs(graph)
+    shares.data /= np.repeat(np.maximum(shares.sum(axis=1), 1e-30), np.diff(shares.indptr))
+    return shares
+
+
+def crosstab(first: Ints, second: Ints, weights: Floats | Ints | None = None) -> Floats:
+    """How often each value of `first` meets each value of `second`."""
+    rows, columns = int(first.max()) + 1, int(second.max()) + 1
+    cells = np.bincount(first.astype(np.int64) * columns + second, weights, rows * columns)
+    return cells.reshape(rows, columns).astype(float)
+
+
+def squared_distances(first: Floats, second: Floats) -> Floats:
+    distances: Floats = first @ (-2 * second.T)
+    distances += np.einsum("ij,ij->i", first, first)[:, None]
+    distances += np.einsum("ij,ij->i", second, second)
+    return np.maximum(distances, 0, out=distances)

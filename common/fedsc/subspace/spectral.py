@@ -30,9 +30,14 @@ class Spectrum:
     def cut(self, count: int, rng: Generator, *, starts: int = 3) -> Ints:
         return kmeans(unit(self.vectors[:, :count]), count, rng, starts=starts)
 
-    def widest_gap(self) -> int:
-        """The number of clusters that the eigengap suggests."""
-        return int(np.argmax(-np.diff(self.values))) + 1 if len(self.values) > 1 else 1
+    def leak(self) -> float:
+        """Roughly, the share of edges that must cross when the graph is cut into as many parts as there are
+        values. The floor keeps ratios of leaks finite."""
+        return float(np.mean(1 - self.values[1:].clip(max=1))) + 1e-3 if len(self.values) > 1 else 1.0
+
+    def gaps(self) -> Floats:
+        """The eigengap after 1, 2, ... clusters."""
+        return -np.diff(self.values) if len(self.values) > 1 else np.ones(1)
 
 
 def spectrum(graph: Sparse, count: int, rng: Generator) -> Spectrum:
@@ -52,7 +57,9 @@ def spectrum(graph: Sparse, count: int, rng: Generator) -> Spectrum:
     return Spectrum(values[::-1][:count], vectors[:, ::-1][:, :count])
 
 
-def _filtered_iteration(matrix: tuple[Ints, Ints, Floats], block: Floats, count: int) -> tuple[Floats, Floats]:
+def _filtered_iteration(
+    matrix: tuple[Ints, Ints, Floats], block: Floats, count: int
+) -> tuple[Floats, Floats]:
     """Subspace iteration, with a Chebyshev polynomial that damps the eigenvalues below the block's."""
     edge, degree = 0.5, _FILTER_DEGREE // 2
     for _ in range(_MAX_PASSES):

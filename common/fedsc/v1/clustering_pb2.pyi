@@ -70,7 +70,7 @@ class Summary(_message.Message):
 
     @_builtins.property
     def sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The number of rows in each local cluster. The paper's methods leave it empty."""
+        """The number of distinct rows that each local cluster was learnt from. The paper's methods leave it empty."""
 
     @_builtins.property
     def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -78,7 +78,7 @@ class Summary(_message.Message):
 
     @_builtins.property
     def link_weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The strength of each link."""
+        """For each link, the share of the first cluster's edges that lead to the second."""
 
     def __init__(
         self,
@@ -105,18 +105,48 @@ class Model(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CENTRES_FIELD_NUMBER: _builtins.int
+    ORIGIN_FIELD_NUMBER: _builtins.int
+    AXES_FIELD_NUMBER: _builtins.int
+    MEANS_FIELD_NUMBER: _builtins.int
+    DIRECTIONS_FIELD_NUMBER: _builtins.int
+    SITE_OFFSETS_FIELD_NUMBER: _builtins.int
+    REASSIGN_FIELD_NUMBER: _builtins.int
+    site_offsets: _builtins.bool
+    """Whether sites were found to have offsets of their own."""
+    reassign: _builtins.bool
+    """Whether each row goes to its nearest subspace, or follows its local cluster."""
     @_builtins.property
     def centres(self) -> Global___Matrix:
         """Each cluster's typical row, at unit length."""
+
+    @_builtins.property
+    def origin(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """A unit-length row has the coordinates (row - origin) * axes^T."""
+
+    @_builtins.property
+    def axes(self) -> Global___Matrix: ...
+    @_builtins.property
+    def means(self) -> Global___Matrix:
+        """Clusters x axes: a point of each cluster's subspace."""
+
+    @_builtins.property
+    def directions(self) -> Global___Matrix:
+        """The directions of each cluster's subspace, the same number for each, cluster after cluster."""
 
     def __init__(
         self,
         *,
         centres: Global___Matrix | None = ...,
+        origin: _abc.Iterable[_builtins.float] | None = ...,
+        axes: Global___Matrix | None = ...,
+        means: Global___Matrix | None = ...,
+        directions: Global___Matrix | None = ...,
+        site_offsets: _builtins.bool = ...,
+        reassign: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["centres", b"centres"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["centres", b"centres"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means", "origin", b"origin", "reassign", b"reassign", "site_offsets", b"site_offsets"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -131,6 +161,7 @@ class Assignment(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1."""
     @_builtins.property
@@ -139,16 +170,21 @@ class Assignment(_message.Message):
     def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The label of each of the site's local clusters; empty if its summary is not in the result."""
 
+    @_builtins.property
+    def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The site's offset along the model's axes; empty if the coordinator found none."""
+
     def __init__(
         self,
         *,
         version: _builtins.int = ...,
         model: Global___Model | None = ...,
         labels: _abc.Iterable[_builtins.int] | None = ...,
+        offset: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "model", b"model", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "model", b"model", "offset", b"offset", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -167,6 +203,7 @@ class Result(_message.Message):
         NAME_FIELD_NUMBER: _builtins.int
         LABELS_FIELD_NUMBER: _builtins.int
         COUNTS_FIELD_NUMBER: _builtins.int
+        OFFSET_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         @_builtins.property
         def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -176,16 +213,21 @@ class Result(_message.Message):
         def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
             """Rows in each cluster, before the site's own reassignment."""
 
+        @_builtins.property
+        def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+            """The site's offset along the model's axes; empty if it has none."""
+
         def __init__(
             self,
             *,
             name: _builtins.str = ...,
             labels: _abc.Iterable[_builtins.int] | None = ...,
             counts: _abc.Iterable[_builtins.int] | None = ...,
+            offset: _abc.Iterable[_builtins.float] | None = ...,
         ) -> None: ...
         _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "labels", b"labels", "name", b"name"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "labels", b"labels", "name", b"name", "offset", b"offset"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -301,19 +343,31 @@ class SavedModel(_message.Message):
 
     VERSION_FIELD_NUMBER: _builtins.int
     MODEL_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    OFFSET_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1."""
     @_builtins.property
     def model(self) -> Global___Model: ...
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """How common each cluster is at the site; empty takes them as equal."""
+
+    @_builtins.property
+    def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The site's offset along the model's axes; empty if it has none."""
+
     def __init__(
         self,
         *,
         version: _builtins.int = ...,
         model: Global___Model | None = ...,
+        shares: _abc.Iterable[_builtins.float] | None = ...,
+        offset: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "offset", b"offset", "shares", b"shares", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

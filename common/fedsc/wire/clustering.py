@@ -1,6 +1,6 @@
 """The values of a clustering job as bytes. Decoding checks all that later code relies on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -21,6 +21,7 @@ from fedsc.federated.values import (
 from fedsc.v1 import clustering_pb2 as pb
 
 _VERSION = 1
+_LARGEST = 1000
 Payload = TypeVar("Payload", pb.Summary, pb.Assignment, pb.Result, pb.SavedLocal, pb.SavedModel)
 
 
@@ -33,22 +34,31 @@ def decode_summary(data: bytes) -> SiteSummary:
 
 
 def encode_assignment(assignment: SiteAssignment) -> bytes:
-    return _bytes(pb.Assignment(model=_model_message(assignment.model), labels=assignment.labels.tolist()))
+    model, offset = _model_message(assignment.model), _listed(assignment.offset)
+    return _bytes(pb.Assignment(model=model, labels=assignment.labels.tolist(), offset=offset))
 
 
 def decode_assignment(data: bytes) -> SiteAssignment:
     message = _parse(pb.Assignment, data, "assignment")
     model = _model(message.model)
-    return SiteAssignment(model, _indices(message.labels, model.n_clusters, "labels"))
+    labels = _indices(message.labels, model.n_clusters, "labels")
+    return SiteAssignment(model, labels, _optional(message.offset, len(model.axes), "offsets"))
 
 
 def encode_result(result: GlobalResult) -> bytes:
     found = result.diagnostics
-    sites = zip(result.labels.items(), result.counts.tolist(), strict=True)
+    sites = [
+        pb.Result.Site(
+            name=name, labels=own.tolist(), counts=counts, offset=_listed(result.offsets.get(name))
+        )
+        for (name, own), counts in zip(result.labels.items(), result.counts.tolist(), strict=True)
+    ]
     message = pb.Result(
         model=_model_message(result.model),
-        sites=[pb.Result.Site(name=name, labels=own.tolist(), counts=counts) for (name, own), counts in sites],
-        evidence=[pb.Result.Evidence(clusters=count, strength=strength) for count, strength in found.evidence],
+        sites=sites,
+        evidence=[
+            pb.Result.Evidence(clusters=count, strength=strength) for count, strength in found.evidence
+        ],
         stability=found.stability.tolist(),
         quality=found.quality,
         warnings=found.warnings,
@@ -72,7 +82,10 @@ def decode_result(data: bytes) -> GlobalResult:
     )
     labels = {site.name: _indices(site.labels, count, "labels") for site in message.sites}
     counts = np.array([site.counts for site in message.sites], np.int64).reshape(-1, count)
-    return GlobalResult(model, labels, counts, diagnostics)
+    offsets = {
+        site.name: _vector(site.offset, len(model.axes), "offsets") for site in message.sites if site.offset
+    }
+    return GlobalResult(model, labels, counts, diagnostics, offsets)
 
 
 def encode_local(local: LocalResult) -> bytes:
@@ -86,11 +99,16 @@ def decode_local(data: bytes) -> LocalResult:
 
 
 def encode_site_model(model: SiteModel) -> bytes:
-    return _bytes(pb.SavedModel(model=_model_message(model.model)))
+    shares, offset = _listed(model.shares), _listed(model.offset)
+    return _bytes(pb.SavedModel(model=_model_message(model.model), shares=shares, offset=offset))
 
 
 def decode_site_model(data: bytes) -> SiteModel:
-    return SiteModel(_model(_parse(pb.SavedModel, data, "model").model))
+    message = _parse(pb.SavedModel, data, "model")
+    model = _model(message.model)
+    shares = _optional(message.shares, model.n_clusters, "shares")
+    _require(shares is None or bool((shares >= 0).all()), "shares", "are negative")
+    return SiteModel(model, shares, _optional(message.offset, len(model.axes), "offsets"))
 
 
 def _summary_message(summary: SiteSummary) -> pb.Summary:
@@ -115,19 +133,57 @@ def _summary(message: pb.Summary) -> SiteSummary:
     _require(len(message.links) == 2 * len(message.link_weights), "link weights", "are not one a link")
     _require(len(message.link_weights) <= count * count, "links", "outnumber the pairs of local clusters")
     weights = np.array(message.link_weights, np.float32)
-    _require(bool((np.isfinite(weights) & (weights >= 0)).all()), "link weights", "are negative or not finite")
+    _require(
+        bool((np.isfinite(weights) & (weights >= 0)).all()), "link weights", "are negative or not finite"
+    )
     sizes = _indices(message.sizes, 2**31, "sizes", least=1)
-    return SiteSummary(vectors, owners, sizes, _indices(message.links, count, "links").reshape(-1, 2), weights)
+    return SiteSummary(
+        vectors, owners, sizes, _indices(message.links, count, "links").reshape(-1, 2), weights
+    )
 
 
 def _model_message(model: GlobalModel) -> pb.Model:
-    return pb.Model(centres=_matrix_message(model.centres))
+    return pb.Model(
+        centres=_matrix_message(model.centres),
+        origin=model.origin.tolist(),
+        axes=_matrix_message(model.axes),
+        means=_matrix_message(model.means),
+        directions=_matrix_message(model.directions.reshape(-1, len(model.axes))),
+        site_offsets=model.site_offsets,
+        reassign=model.reassign,
+    )
 
 
 def _model(message: pb.Model) -> GlobalModel:
     centres = _matrix(message.centres, "centres")
     _require(centres.size > 0, "centres", "are missing")
-    return GlobalModel(centres)
+    count, features = centres.shape
+    origin = _vector(message.origin, features, "origin's values")
+    axes = _matrix(message.axes, "axes", columns=features)
+    _require(len(axes) > 0, "axes", "are missing")
+    means = _matrix(message.means, "means", rows=count, columns=len(axes))
+    directions = _matrix(message.directions, "directions", columns=len(axes))
+    _require(len(directions) % count == 0, "directions", "are not the same number for each cluster")
+    directions = directions.reshape(count, len(directions) // count, len(axes))
+    # Rows have unit length, so an honest model is small, and a small one cannot overflow.
+    largest = max(np.abs(part).max(initial=0) for part in (origin, axes, means, directions))
+    _require(largest <= _LARGEST, "model's values", "are out of range")
+    return GlobalModel(centres, origin, axes, means, directions, message.site_offsets, message.reassign)
+
+
+def _listed(values: Floats | None) -> list[float]:
+    return [] if values is None else list(values.tolist())
+
+
+def _optional(values: Sequence[float], size: int, what: str) -> Floats | None:
+    return _vector(values, size, what) if values else None
+
+
+def _vector(values: Sequence[float], size: int, what: str) -> Floats:
+    _require(len(values) == size, what, "have the wrong shape")
+    vector = np.fromiter(values, np.float32, size)
+    _require(bool((np.abs(vector) <= _LARGEST).all()), what, "are not all finite and in range")
+    return vector
 
 
 def _matrix_message(values: Floats) -> pb.Matrix:
@@ -161,7 +217,9 @@ def _parse(kind: type[Payload], data: bytes, what: str) -> Payload:
     except DecodeError:
         raise InputError(f"The {what} is damaged, or was not written by fedsc. Run the job again.") from None
     if message.version > _VERSION:
-        raise InputError(f"The {what} has format version {message.version}, from a newer fedsc. Upgrade fedsc.")
+        raise InputError(
+            f"The {what} has format version {message.version}, from a newer fedsc. Upgrade fedsc."
+        )
     _require(message.version == _VERSION, f"contents of the {what}", "carry no format version")
     return message
 

@@ -1,0 +1,62 @@
+"""Bringing a large federation's local clusters down to as many nodes as the coordinator can cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+from scipy.cluster.hierarchy import linkage
+
+from fedsc.federated.grouping import MOST_NODES
+from fedsc.federated.uploads import Uploads
+from fedsc.federated.values import Floats, Ints
+from fedsc.subspace.arrays import Sparse, group_means, indicator, row_shares
+from fedsc.subspace.blocks import cut_tree
+
+# Fewer nodes than this would mix a site's classes: past that point, whole sites are left out instead.
+_LEAST_NODES_PER_SITE = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    #: The node of each local cluster, or -1.
+    of_cluster: Ints
+    points: Floats
+    #: The site of each node, ascending.
+    sites: Ints
+    links: Sparse
+
+
+def gather(uploads: Uploads, points: Floats, count: int, rng: Generator) -> Nodes:
+    """Merge within each site, so that a class which only one site holds keeps its nodes."""
+    budget = max(MOST_NODES, 4 * count)
+    quotas = uploads.quotas(2 * count)
+    fitting = [
+        cap
+        for cap in range(_LEAST_NODES_PER_SITE, quotas.max() + 1)
+        if np.minimum(quotas, cap).sum() <= budget
+    ]
+    quotas = np.minimum(quotas, max(fitting, default=_LEAST_NODES_PER_SITE))
+    order = rng.permutation(len(quotas))
+    quotas[order[np.cumsum(quotas[order]) > budget]] = 0
+
+    of_cluster, used = np.full(uploads.n_clusters, -1), 0
+    for own, quota in zip(uploads.by_site, quotas, strict=True):
+        if quota:
+            labels = _coarsen(points[own], quota) if quota < len(own) else np.arange(len(own))
+            of_cluster[own], used = used + labels, used + labels.max() + 1
+
+    kept = np.flatnonzero(of_cluster >= 0)
+    member = indicator(of_cluster[kept])
+    links = row_shares(member) @ uploads.links[kept][:, kept] @ member.T
+    links.setdiag(0)
+    links.eliminate_zeros()
+    sites = np.zeros(used, int)
+    sites[of_cluster[kept]] = uploads.sites[kept]
+    return Nodes(of_cluster, group_means(points[kept], of_cluster[kept]), sites, links)
+
+
+def _coarsen(points: Floats, count: int) -> Ints:
+    if len(points) > MOST_NODES:
+        # No agent sends this many, and merging them would cost their square.
+        return np.arange(len(points)) * count // len(points)
+    return cut_tree(linkage(points, "ward"), count)

@@ -1,0 +1,72 @@
+"""Several ways to link the same points, weighted by how cleanly each one's graph falls apart.
+
+What all points share can be nuisance (the lighting of faces) or the very signal (marker genes), and classes
+can be long curved sheets or tight clumps. No one graph suits them all, and the better one leaks less.
+"""
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.federated.graphs import coder, self_expression
+from fedsc.subspace.affinity import as_graph, own_places, strongest, symmetric
+from fedsc.subspace.arrays import Floats, Ints, Sparse, row_shares, squared_distances
+from fedsc.subspace.principal import damping
+from fedsc.subspace.spectral import spectrum
+
+# A constant coordinate, as a share of the points' variance: it tells apart points on one ray from the mean.
+_LIFT = 0.1
+# The damped view gets half of the weight when it leaks this many times what the plain one does.
+_DAMPED_EVEN_AT = 1.05
+_DAMPED_STEEPNESS = 10
+# Links by distance are cruder, so they must leak far less to count.
+_KERNEL_EVEN_AT = 1 / 3
+_KERNEL_STEEPNESS = 4
+_KERNEL_NEIGHBOURS = 100
+
+
+def damped(gram: Floats, leading: Floats, knee: int) -> Floats:
+    """The Gram matrix with its strongest axes damped. `leading` has the points' principal coordinates."""
+    variances = np.einsum("ij,ij->j", leading, leading) + 1e-30
+    removed = (leading * np.sqrt(np.maximum(1 - damping(variances, knee), 0))).astype(np.float32)
+    return gram - removed @ removed.T
+
+
+def expression(gram: Floats, kind: str, atoms: int, barred: Ints | None = None) -> Sparse:
+    """Each centred point as a positive mixture of others: a point and its opposite are not alike."""
+    cosines = gram + np.float32(_LIFT * np.trace(gram) / len(gram) + 1e-30)
+    scale = 1 / np.sqrt(np.maximum(np.diag(cosines), np.float32(1e-30)))
+    cosines *= scale
+    cosines *= scale[:, None]
+    return self_expression(coder(kind, cosines, atoms, positive=True), cosines, barred)
+
+
+def nearness(points: Floats) -> Sparse:
+    """Gaussian links of one width for all points, which hold a tight clump together whatever its fine grain."""
+    distances = squared_distances(points, points)
+    top = 1.001 * float(distances.max()) + 1e-30
+    count = max(1, min(_KERNEL_NEIGHBOURS, len(points) - 1))
+    places, values = strongest(np.subtract(top, distances, out=distances), own_places(len(points)), count)
+    width = float(np.mean(top - values[:, 0])) + 1e-30
+    weights = np.exp((values - values[:, :1]) / width)
+    return row_shares(as_graph(places, weights * (weights > 1e-3) * (values > 0), len(points)))
+
+
+def leak(codes: Sparse, parts: int, rng: Generator) -> float:
+    return spectrum(symmetric(codes), max(parts, 2), rng).leak()
+
+
+def damped_weight(plain_leak: float, damped_leak: float) -> float:
+    return _weight(damped_leak / plain_leak / _DAMPED_EVEN_AT, _DAMPED_STEEPNESS)
+
+
+def kernel_weight(expression_leak: float, kernel_leak: float) -> float:
+    return _weight(kernel_leak / expression_leak / _KERNEL_EVEN_AT, _KERNEL_STEEPNESS)
+
+
+def _weight(ratio: float, steepness: int) -> float:
+    """Weights near 0 or 1 are rounded, which keeps a needless view's edges out of the graph."""
+    return float(np.clip(1.1 / (1 + ratio**steepness) - 0.05, 0, 1))
+
+
+def blend(first: Sparse, second: Sparse, weight: float) -> Sparse:
+    return first if weight == 0 else second if weight == 1 else (1 - weight) * first + weight * second

@@ -1,0 +1,73 @@
+"""What a method's central step finds. The model and the diagnostics are made from it in one way for all."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.federated.values import Floats, Ints
+from fedsc.subspace.arrays import Sparse
+from fedsc.subspace.principal import principal_axes
+
+#: Without a given K, it is sought up to here.
+MOST_CLUSTERS = 150
+#: The central step's cost grows with the square of the nodes that it cuts, so it cuts at most this many.
+MOST_NODES = 4000
+# More axes keep finer differences, and make the assignment larger and labelling slower.
+_AXES = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """The reduced space that the coordinator works in."""
+
+    origin: Floats
+    axes: Floats
+    #: Whether subspaces may miss the origin. Where they may not, a vector and its opposite are the same.
+    affine: bool
+
+    def coordinates(self, vectors: Floats) -> Floats:
+        return vectors @ self.axes.T - self.axes @ self.origin
+
+
+def space_of(vectors: Floats, rng: Generator, *, affine: bool) -> Space:
+    if len(vectors) > MOST_NODES:
+        vectors = vectors[rng.choice(len(vectors), MOST_NODES, replace=False)]
+    origin = vectors.mean(axis=0) if affine else np.zeros(vectors.shape[1], np.float32)
+    return Space(origin, principal_axes(vectors - origin, _AXES, rng)[0], affine)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Grouping:
+    """Labels for nodes. A node is one local cluster, or a few of one site's."""
+
+    space: Space
+    #: The node of each local cluster; -1 for one that is left to take the label of its nearest subspace.
+    nodes: Ints
+    labels: Ints
+    #: Nodes x nodes, symmetric.
+    graph: Sparse
+    #: Groups some of the nodes afresh into a number of clusters.
+    regroup: Callable[[Ints, int, Generator], Ints]
+    #: From 0 to 1: how far the data is from having no clusters.
+    quality: float
+    #: For K = 1, 2, ...: how strongly the data speaks for it.
+    evidence: Floats
+    #: Sites x axes.
+    offsets: Floats | None = None
+    #: The model damps the axes stronger than this one.
+    knee: int | None = None
+    #: The most directions that a cluster's subspace has. More follow curved classes, and noise.
+    rank: int = 20
+
+
+def nodes_from(drawn: Ints, total: int) -> Ints:
+    """Each drawn local cluster as a node of its own."""
+    nodes = np.full(total, -1)
+    nodes[drawn] = np.arange(len(drawn))
+    return nodes
+
+
+def chosen(evidence: Floats) -> int:
+    return int(np.argmax(evidence)) + 1

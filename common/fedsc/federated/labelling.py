@@ -1,0 +1,103 @@
+"""Labelling rows from the global subspaces."""
+
+from functools import partial
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.federated.model import coordinates, distances
+from fedsc.federated.rows import SAMPLE_ROWS, directions, over_blocks, sliceable
+from fedsc.federated.values import Floats, GlobalModel, Ints, Labelling, Rows, SiteAssignment, SiteModel
+
+# A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
+# own class shares matter.
+_SHARPNESS = 30.0
+# Confidence takes a root of those odds, since they ignore the errors in the subspaces themselves.
+_CAUTION = 3.0
+# No cluster is ruled out at a site, however rare it seems there.
+_LEAST_SHARE = 1e-3
+_ROUNDS = 3
+
+
+def adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteModel:
+    """Learn the site's class shares, and its offset if the coordinator could not.
+
+    `given` is the label that each row has through its local cluster, or -1.
+    """
+    model, offset = assignment.model, assignment.offset
+    _check_features(rows, model)
+    if not model.reassign:
+        return SiteModel(model)
+    rows = sliceable(rows)
+    step = rows.shape[0] // SAMPLE_ROWS + 1
+    points, real = _placed(model, rows[::step])
+    points = points[real]
+    if not len(points):
+        return SiteModel(model, None, offset)
+    if offset is None and model.site_offsets:
+        offset = _own_offset(model, points)
+    scores = _scores(model, points if offset is None else points - offset)
+    shares = np.full(model.n_clusters, 1 / model.n_clusters)
+    if given is not None:
+        shares = np.bincount(given[given >= 0], minlength=model.n_clusters) / np.sum(given >= 0)
+    for _ in range(_ROUNDS):
+        shares = _odds(scores + np.log(shares + _LEAST_SHARE)).mean(axis=0)
+    return SiteModel(model, shares.astype(np.float32), offset)
+
+
+def label(rows: Rows, site: SiteModel, fixed: Ints | None = None) -> Labelling:
+    """Each row's likeliest cluster, but for rows whose label is `fixed` at 0 or more."""
+    _check_features(rows, site.model)
+    if rows.shape[0] == 0:
+        return Labelling(np.empty(0, np.int32), np.empty(0, np.float32))
+    fixed = np.full(rows.shape[0], -1, np.int32) if fixed is None else fixed
+    labels, confidence = zip(
+        *over_blocks(partial(_label_block, site), "Labelling", sliceable(rows), fixed), strict=True
+    )
+    return Labelling(np.concatenate(labels), np.concatenate(confidence))
+
+
+def _label_block(site: SiteModel, block: tuple[Rows, ...]) -> tuple[Ints, Floats]:
+    rows, fixed = block
+    points, real = _placed(site.model, rows)
+    scores = _scores(site.model, points if site.offset is None else points - site.offset)
+    if site.shares is not None:
+        scores += np.log(site.shares + _LEAST_SHARE)
+    labels = np.where(fixed < 0, scores.argmax(axis=1), fixed)
+    confidence = _odds(scores / _CAUTION)[np.arange(len(labels)), labels]
+    return np.where(real, labels, -1).astype(np.int32), (confidence * real).astype(np.float32)
+
+
+def _placed(model: GlobalModel, rows: Rows) -> tuple[Floats, Ints]:
+    """The rows' coordinates, and which of them have a direction."""
+    points = directions(rows)
+    real = points.any(axis=1) if isinstance(points, np.ndarray) else abs(points).sum(axis=1) > 0
+    return coordinates(model, points), real
+
+
+def _scores(model: GlobalModel, points: Floats) -> Floats:
+    return np.float32(-_SHARPNESS) * np.log(distances(model, points) + np.float32(1e-12))
+
+
+def _odds(scores: Floats) -> Floats:
+    # The floor keeps clear of denormal numbers, on which exp is many times slower.
+    odds: Floats = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
+def _own_offset(model: GlobalModel, points: Floats) -> Floats:
+    """How far the rows lie from their clusters' means, drawn towards 0 where there are few rows to tell."""
+    offset = np.zeros(points.shape[1], np.float32)
+    for _ in range(3 * _ROUNDS):
+        labels = distances(model, points - offset).argmin(axis=1)
+        gaps = points - model.means[labels]
+        offset = gaps.mean(axis=0) * np.float32((len(points) - 1) / (len(points) + 1))
+    return offset
+
+
+def _check_features(rows: Rows, model: GlobalModel) -> None:
+    if rows.shape[1] != model.n_features:
+        raise InputError(
+            f"The rows have {rows.shape[1]} features, and the model has {model.n_features}. "
+            "Give the features that the job used."
+        )

@@ -1,0 +1,86 @@
+"""Fitting the global subspaces to a grouping, and measuring rows against them."""
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.federated.grouping import MOST_NODES, Grouping
+from fedsc.federated.uploads import Uploads
+from fedsc.federated.values import Floats, GlobalModel, Ints, Rows
+from fedsc.subspace.arrays import members, squared_distances, unit
+from fedsc.subspace.principal import damping, principal_axes
+
+# A direction counts as part of a subspace once it has this share of a typical cluster's variance.
+_NOISE_SHARE = 0.03
+
+
+def fit_model(
+    uploads: Uploads, grouping: Grouping, rng: Generator, *, reassign: bool
+) -> tuple[GlobalModel, Floats | None]:
+    """The model, and the sites' offsets along its axes."""
+    space, offsets = grouping.space, grouping.offsets
+    nodes = grouping.nodes[uploads.owners]
+    used = np.flatnonzero(nodes >= 0)
+    labels, owners = grouping.labels[nodes[used]], uploads.owners[used]
+    # However many local clusters were merged into a node, it weighs as one.
+    weights = 1 / np.bincount(grouping.nodes[grouping.nodes >= 0])[nodes[used]]
+    points = space.coordinates(uploads.vectors[used])
+    if offsets is not None:
+        points = points - offsets[uploads.sites[owners]]
+
+    metric = np.eye(points.shape[1], dtype=np.float32)
+    if grouping.knee is not None:
+        axes, variances = principal_axes(points[:: len(points) // MOST_NODES + 1], points.shape[1], rng)
+        metric = (axes * np.sqrt(damping(variances, grouping.knee))[:, None]).astype(np.float32)
+
+    groups = members(labels)
+    means = np.zeros((len(groups), points.shape[1]), np.float32)
+    if space.affine:
+        means[:] = [np.average(points[own], axis=0, weights=weights[own]) for own in groups]
+    spreads = [
+        (points[own] - mean) @ metric.T * np.sqrt(weights[own] / weights[own].sum())[:, None]
+        for own, mean in zip(groups, means, strict=True)
+    ]
+    noise = _NOISE_SHARE * np.mean([np.sum(spread**2) for spread in spreads if spread.any()] or [1.0])
+    directions = np.zeros((len(groups), min(grouping.rank, len(metric)), len(metric)), np.float32)
+    typical = means.copy()
+    for label, spread in enumerate(spreads):
+        axes, variances = principal_axes(spread.astype(np.float32), max(grouping.rank, 1), rng)
+        kept = min(len(axes), directions.shape[1])
+        directions[label, :kept] = (axes * np.sqrt(variances / (variances + noise))[:, None])[:kept]
+        if not space.affine:
+            typical[label] = axes[0]
+    centres = unit(space.origin + typical @ space.axes)
+    if not space.affine:
+        centres *= np.where(centres.sum(axis=1, keepdims=True) < 0, -1, 1)
+    directions = directions[:, : int(directions.any(axis=(0, 2)).sum())].copy()
+    model = GlobalModel(
+        centres,
+        space.origin,
+        metric @ space.axes,
+        means @ metric.T,
+        directions,
+        offsets is not None,
+        reassign,
+    )
+    return model, None if offsets is None else offsets @ metric.T
+
+
+def coordinates(model: GlobalModel, points: Rows) -> Floats:
+    """Unit-length rows along the model's axes."""
+    return np.asarray(points @ model.axes.T - model.axes @ model.origin, np.float32)
+
+
+def distances(model: GlobalModel, points: Floats) -> Floats:
+    """Points x clusters: what is left of the squared distance to a cluster's mean outside its subspace."""
+    count, rank, axes = model.directions.shape
+    along = points @ model.directions.reshape(-1, axes).T
+    along -= np.einsum("krp,kp->kr", model.directions, model.means).ravel()
+    along = along.reshape(len(points), count, rank)
+    return np.maximum(squared_distances(points, model.means) - np.einsum("nkr,nkr->nk", along, along), 0)
+
+
+def nearest_labels(model: GlobalModel, uploads: Uploads, clusters: Ints) -> Ints:
+    """The label of some local clusters, by their first vector."""
+    blocks = np.array_split(clusters, len(clusters) // 2000 + 1)
+    found = [distances(model, coordinates(model, uploads.firsts[block])).argmin(axis=1) for block in blocks]
+    return np.concatenate(found)

@@ -1,0 +1,38 @@
+"""Whether points have clusters at all, judged against a single Gaussian cloud of the same shape."""
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.federated.default import views
+from fedsc.federated.graphs import coder, self_expression
+from fedsc.federated.values import Floats
+from fedsc.subspace.arrays import unit
+
+_POINTS = 600
+_POINTS_PER_CLUSTER = 8
+_ATOMS = 6
+
+
+def structure(points: Floats, count: int, rng: Generator, *, affine: bool) -> float:
+    """1 less the ratio of two leaks: that of the points' graph in `count` parts, and that of the cloud's."""
+    points = points[rng.permutation(len(points))[: max(_POINTS, _POINTS_PER_CLUSTER * count)]]
+    points = points - points.mean(axis=0) if affine else points
+    if len(points) < 4:
+        return 0.0
+    # The cloud has the points' very singular values, so that only their grouping differs.
+    squares = np.linalg.svd(points, compute_uv=False)[: len(points) - 1]
+    noise = rng.standard_normal((len(points), len(squares)))
+    cloud = np.linalg.qr(noise - noise.mean(axis=0) if affine else noise)[0] * squares
+    parts = min(count, len(points) // 3)
+
+    def leak(some: Floats) -> float:
+        some = (some if affine else unit(some)).astype(np.float32)
+        gram = some @ some.T
+        codes = (
+            views.expression(gram, "ssc", _ATOMS)
+            if affine
+            else self_expression(coder("ssc", gram, _ATOMS), gram)
+        )
+        return views.leak(codes, parts, rng)
+
+    return float(np.clip(1 - leak(points) / leak(cloud), 0, 1))

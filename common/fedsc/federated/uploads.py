@@ -1,0 +1,95 @@
+"""All summaries as one, with a bound on what any one site can weigh."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+
+from fedsc.errors import InputError
+from fedsc.federated.values import Floats, Ints, SiteSummary
+from fedsc.subspace.arrays import Sparse, members
+
+# A site counts for at most this many times the next largest, or this many local clusters if that is more.
+_MOST_TIMES_NEXT = 2
+_ALWAYS_ALLOWED = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Uploads:
+    """Local clusters are numbered through the sites, in order of name."""
+
+    names: tuple[str, ...]
+    #: None is longer than 1.
+    vectors: Floats
+    #: The local cluster of each vector.
+    owners: Ints
+    #: The site of each local cluster.
+    sites: Ints
+    #: Rows in each local cluster, or 1 where the summary does not say. Only reported: they carry no weight.
+    sizes: Ints
+    #: Local clusters x local clusters. No row adds up to more than 1.
+    links: Sparse
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.sites)
+
+    @cached_property
+    def firsts(self) -> Floats:
+        """The first vector of each local cluster."""
+        if len(self.vectors) == self.n_clusters:
+            return self.vectors
+        return self.vectors[np.searchsorted(self.owners, np.arange(self.n_clusters))]
+
+    @cached_property
+    def by_site(self) -> list[Ints]:
+        return members(self.sites, len(self.names))
+
+    def quotas(self, least_total: int) -> Ints:
+        """How many local clusters each site may count for."""
+        counts = np.bincount(self.sites, minlength=len(self.names))
+        if np.count_nonzero(counts) < 2:
+            return counts
+        most = max(_MOST_TIMES_NEXT * np.sort(counts)[-2], _ALWAYS_ALLOWED, least_total)
+        quotas: Ints = np.minimum(counts, most)
+        return quotas
+
+    def draw(self, most: int, least_total: int, rng: Generator, among: Any = None) -> Ints:
+        """Up to `most` local clusters, in order, with no site above its quota. `among` masks the choice."""
+        offered = self.by_site if among is None else [own[among[own]] for own in self.by_site]
+        quotas = zip(offered, self.quotas(least_total), strict=True)
+        allowed = np.concatenate(
+            [own if len(own) <= quota else rng.permutation(own)[:quota] for own, quota in quotas]
+        )
+        return np.sort(rng.permutation(allowed)[: max(most, least_total)])
+
+
+def stack(summaries: Mapping[str, SiteSummary]) -> Uploads:
+    names = tuple(sorted(summaries))
+    parts = [summaries[name] for name in names]
+    for name, part in zip(names, parts, strict=True):
+        if part.n_features != parts[0].n_features:
+            raise InputError(
+                f"Site {name} has {part.n_features} features, and site {names[0]} has {parts[0].n_features}. "
+                "Give every site the same features."
+            )
+    counts = [part.n_clusters for part in parts]
+    starts, total = np.cumsum([0, *counts[:-1]]), sum(counts)
+    vectors = np.concatenate([part.vectors for part in parts], dtype=np.float32)
+    vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float)), 1)[:, None]
+    pairs = np.concatenate([part.links + start for part, start in zip(parts, starts, strict=True)])
+    weights = np.concatenate([part.link_weights for part in parts], dtype=float)
+    weights /= np.maximum(np.bincount(pairs[:, 0], weights, total), 1)[pairs[:, 0]]
+    sizes = [part.sizes if len(part.sizes) else np.ones(part.n_clusters, int) for part in parts]
+    return Uploads(
+        names=names,
+        vectors=vectors,
+        owners=np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=True)]),
+        sites=np.repeat(np.arange(len(parts)), counts),
+        sizes=np.concatenate(sizes, dtype=np.int64),
+        links=sparse.csr_array((weights, (pairs[:, 0], pairs[:, 1])), (total, total)),
+    )

@@ -1,0 +1,81 @@
+"""Cutting a graph into a given number of blocks, better than one spectral cut does.
+
+A spectral cut into K parts often splits a wide class and joins two close ones. Cuts into more parts are
+nearly pure, so several of those are merged back to K, and the degree-corrected block model (Karrer and
+Newman, 2011) picks the likeliest.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.subspace.arrays import Floats, Ints, Sparse, indicator, renumber
+from fedsc.subspace.spectral import Spectrum
+
+_SWEEPS = 4
+
+
+def between(graph: Sparse, labels: Ints) -> Floats:
+    """The weight of the edges between each two blocks."""
+    blocks = indicator(labels)
+    return np.asarray((blocks @ graph @ blocks.T).toarray(), float)
+
+
+def likelihood(graph: Sparse, labels: Ints) -> float:
+    """The block model's log-likelihood for each unit of edge weight."""
+    joint = between(graph, labels) + 1e-12
+    joint /= joint.sum()
+    shares = joint.sum(axis=1)
+    return float(np.sum(joint * np.log(joint / np.outer(shares, shares))))
+
+
+def cut_and_merge(graph: Sparse, found: Spectrum, pieces: int, count: int, rng: Generator) -> Ints:
+    """One candidate: a spectral cut into `pieces`, merged to `count` blocks, with single nodes then moved."""
+    labels = found.cut(pieces, rng, starts=3 if pieces < 50 else 1)
+    return _moved(graph, merged(graph, labels, count), rng)
+
+
+def merged(graph: Sparse, labels: Ints, count: int) -> Ints:
+    """Join blocks by average linkage until `count` are left."""
+    homes = np.arange(labels.max() + 1)
+    for _, (kept, joined) in zip(range(len(homes) - count), _merges(between(graph, labels)), strict=False):
+        homes[homes == joined] = kept
+    return renumber(homes[labels])
+
+
+def _merges(weights: Floats) -> Iterator[tuple[int, int]]:
+    volumes = weights.sum(axis=1) + 1e-12
+    density = weights / np.outer(volumes, volumes)
+    np.fill_diagonal(density, -np.inf)
+    while True:
+        a, b = divmod(int(density.argmax()), len(density))
+        yield a, b
+        density[a] = density[:, a] = (volumes[a] * density[a] + volumes[b] * density[b]) / (
+            volumes[a] + volumes[b]
+        )
+        density[b] = density[:, b] = -np.inf
+        volumes[a] += volumes[b]
+
+
+def _moved(graph: Sparse, labels: Ints, rng: Generator) -> Ints:
+    """Move nodes to their likeliest block, half of them a sweep so that neighbours do not swap for ever."""
+    count = int(labels.max()) + 1
+    for _ in range(_SWEEPS):
+        weights = between(graph, labels) + 1e-3
+        volumes = weights.sum(axis=1)
+        best = ((graph @ indicator(labels).T) @ np.log(weights / np.outer(volumes, volumes))).argmax(axis=1)
+        proposed = np.where(rng.random(len(labels)) < 0.5, best, labels)
+        if len(np.unique(proposed)) < count:
+            break
+        labels = proposed
+    return labels
+
+
+def cut_tree(tree: Floats, count: int) -> Ints:
+    """`count` groups from one of SciPy's linkage trees. Its own cuts are slow, or give fewer on a tie."""
+    leaves = len(tree) + 1
+    homes = np.arange(2 * leaves - 1)
+    for step in reversed(range(max(leaves - count, 0))):
+        homes[tree[step, :2].astype(int)] = homes[leaves + step]
+    return renumber(homes[:leaves])

@@ -1,0 +1,42 @@
+"""Principal axes, and damping the strongest of them."""
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.subspace.arrays import Floats
+
+_POWER_STEPS = 2
+# An axis with less than this share of the strongest one's variance is rounding error.
+_NEGLIGIBLE = 1e-9
+
+
+def principal_axes(points: Floats, count: int, rng: Generator) -> tuple[Floats, Floats]:
+    """Up to `count` leading right singular vectors, as rows, and their squared singular values."""
+    if min(points.shape) > 2 * count:
+        sketch = points @ rng.standard_normal((points.shape[1], count + 10), np.float32)
+        for _ in range(_POWER_STEPS):
+            sketch = points @ (points.T @ _orthonormal(sketch))
+        points = _orthonormal(sketch).T @ points
+    points = points.astype(float)
+    wide = points.shape[0] < points.shape[1]
+    squares, vectors = np.linalg.eigh(points @ points.T if wide else points.T @ points)
+    squares, vectors = squares[::-1][:count], vectors[:, ::-1][:, :count].T
+    kept = max(1, int(np.sum(squares > _NEGLIGIBLE * squares[0])))
+    squares, vectors = np.maximum(squares[:kept], 1e-30), vectors[:kept]
+    axes = vectors @ points / np.sqrt(squares)[:, None] if wide else vectors
+    return axes.astype(np.float32), squares
+
+
+def _orthonormal(block: Floats) -> Floats:
+    """A basis of the columns' span, from their small Gram matrix: several times faster than QR."""
+    block = block.astype(float)
+    squares, vectors = np.linalg.eigh(block.T @ block)
+    basis: Floats = block @ (vectors / np.sqrt(np.maximum(squares, 1e-14 * squares[-1] + 1e-300)))
+    return basis.astype(np.float32)
+
+
+def damping(variances: Floats, knee: int) -> Floats:
+    """Factors that bring descending variances down to about that of number `knee`, and keep the last as it is."""
+    level = variances[min(knee, len(variances) // 2)]
+    factors: Floats = (level + variances[-1]) / (level + variances)
+    return factors
