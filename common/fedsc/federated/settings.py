@@ -1,6 +1,7 @@
 """What a job fixes for every site and for the coordinator."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args
 
 from fedsc.errors import InputError
@@ -9,6 +10,10 @@ Method = Literal["default", "paper-ssc", "paper-tsc", "kfed"]
 METHODS: tuple[str, ...] = get_args(Method)
 Affinity = Literal["ssc", "tsc"]
 AFFINITIES: tuple[str, ...] = get_args(Affinity)
+DEFAULT_DELTA = 1e-5
+# Outside these, noise either drowns every site or protects no one, and the accounting loses its precision.
+_EPSILONS = (0.001, 100.0)
+_DELTAS = (1e-30, 0.01)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +29,11 @@ class LocalSettings:
     min_cluster_rows: int = 5
     #: A local cluster gives at most one vector for this many of its distinct rows.
     rows_per_vector: int = 5
+    #: No vector is nearer to a row than this share of the way from that row to its nearest other row.
+    min_distance: float = 0.25
+    #: With an epsilon, the whole summary is (epsilon, delta)-differentially private.
+    epsilon: float | None = None
+    delta: float = DEFAULT_DELTA
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)
@@ -32,6 +42,10 @@ class LocalSettings:
         _check_count("rows_per_vector", self.rows_per_vector)
         if self.max_local_clusters is not None:
             _check_count("max_local_clusters", self.max_local_clusters)
+        _check_number("min_distance", self.min_distance, 0, 1)
+        if self.epsilon is not None:
+            _check_number("epsilon", self.epsilon, *_EPSILONS)
+        _check_number("delta", self.delta, *_DELTAS)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,3 +72,8 @@ def _check_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
 def _check_count(name: str, value: object, least: int = 1) -> None:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def _check_number(name: str, value: object, least: float, most: float) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) <= most:
+        raise InputError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}.")
