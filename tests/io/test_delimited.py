@@ -107,7 +107,7 @@ def test_a_fault_is_refused_with_its_cause(read, content, message):
 def test_decimal_commas_that_could_group_thousands_are_pointed_out(read):
     table = read("id;a;b\nx;0,5;10,505\ny;2,25;7,109\n")
     assert table.rows[0].tolist() == [0.5, 10.505]
-    assert 'could group thousands: "b"' in table.notes[-1]
+    assert 'could group thousands: "b"' in " ".join(table.notes)
 
 
 def test_the_flags_that_messages_name_cure_them(read):
@@ -191,6 +191,11 @@ def test_a_turned_table_keeps_its_annotations_apart(read):
     table = read("gene,Length,S1,S2\nkind,,a,b\nTP53,900,1,2\nMYC,700,3,4\nbatch,,1,2\n", truth="kind")
     assert (table.features, table.rows.tolist()) == (("TP53", "MYC"), [[1, 3], [2, 4]])
     assert table.column("kind").tolist() == ["a", "b"]
+
+
+def test_naming_a_row_does_not_turn_the_table(read):
+    with pytest.raises(InputError, match="names a row"):
+        read(CLEAN, drop=["b"])
 
 
 def test_a_fault_far_down_a_long_file_is_placed(read):

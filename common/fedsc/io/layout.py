@@ -216,7 +216,8 @@ def _is_series(cells: list[str]) -> bool:
 
 
 def _named(options: ReadOptions) -> set[str]:
-    return {name_key(name) for name in (*options.drop, options.truth) if name}
+    """The names that may start a line of annotation. A number is a column's, never a line's."""
+    return {name_key(name) for name in (*options.drop, options.truth) if name and not name.isdigit()}
 
 
 def _filled(cells: list[str]) -> int:

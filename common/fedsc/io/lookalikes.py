@@ -23,7 +23,7 @@ def lookalike_notes(rows: Floats, name: Callable[[int], str], insisted: Collecti
     stand_out = len(whole) <= max(2, width // 4)
     usual = np.median([len(np.unique(column)) for column in some.T[:: 1 + width // 50]])
     suspects = []
-    for column in whole if stand_out else np.intersect1d(whole, (0, width - 1)):
+    for column in (whole if stand_out else np.intersect1d(whole, (0, width - 1))).tolist():
         values = some[:, column].astype(float)
         counts = np.unique(values, return_counts=True)[1]
         ascending = bool((np.diff(values) >= 0).all())

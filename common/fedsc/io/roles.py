@@ -180,8 +180,6 @@ def _choose_ids(grid: Grid, left_out: dict[int, str], requested: set[int]) -> in
 def _judge_orientation(grid: Grid, id_column: int | None, left_out: dict[int, str]) -> bool | None:
     used = [column for column in range(len(grid.words)) if column not in left_out][:500]
     across = [grid.name(column) for column in used] if grid.header else []
-    if grid.side_rows:
-        return True
     if id_column is None:
         return vocabulary.are_samples(across)
     corner = grid.header[id_column] if grid.header else ""

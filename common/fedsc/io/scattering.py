@@ -120,7 +120,7 @@ def _wavelets(shape: tuple[int, ...], scale: int, level: int) -> Floats:
     cropped = _low_frequencies(
         _low_frequencies(np.array(spectra), shape[0] >> level, 1), shape[1] >> level, 2
     )
-    return cropped.astype(np.float32)
+    return np.asarray(cropped, np.float32)
 
 
 def _low_frequencies(spectrum: Floats, count: int, axis: int) -> Floats:
