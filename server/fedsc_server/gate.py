@@ -52,6 +52,7 @@ class Gate(grpc.aio.ServerInterceptor):
         self._rate = rate
         self._metrics = metrics
         self._clock = clock
+        self._last_refusal: dict[str, str] = {}
         self._identify = lru_cache(maxsize=MAX_SITES)(roster.identify)
 
     async def intercept_service(
@@ -78,7 +79,9 @@ class Gate(grpc.aio.ServerInterceptor):
                     raise asyncio.CancelledError from None  # The caller has hung up.
                 refusal = _as_refusal(error)
                 code = refusal.code
-                if code != StatusCode.UNAVAILABLE:
+                # A caller that keeps trying must not fill the log.
+                if code != StatusCode.UNAVAILABLE and self._last_refusal.get(who) != str(refusal):
+                    self._last_refusal[who] = str(refusal)
                     log.warning("%s refused. %s", method, refusal, extra={"caller": who})
                 await context.abort(code, str(refusal))
             finally:

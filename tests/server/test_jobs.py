@@ -113,7 +113,9 @@ def test_a_site_that_lacks_a_listed_feature_hears_which_and_the_quorum_goes_on(h
 
 def test_a_bad_cell_is_quoted_at_the_site_and_nowhere_else(hub, agent, tmp_path):
     job = hub.create(sites=("a",))
-    (path := tmp_path / "a.csv").write_text("x,y\n" + "1.5,2.5\n" * 30 + "1.5,SECRET\n")
+    (path := tmp_path / "a.csv").write_text(
+        "g1,g2\n" + "".join(f"{i}.5,{i}.25\n" for i in range(30)) + "1.5,SECRET\n"
+    )
     with pytest.raises(InputError, match="SECRET"):
         finish(agent("a", path))
     assert "cannot read" in hub.notes(job)["a"]
