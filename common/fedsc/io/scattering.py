@@ -124,4 +124,4 @@ def _wavelets(shape: tuple[int, ...], scale: int, level: int) -> Floats:
 
 
 def _low_frequencies(spectrum: Floats, count: int, axis: int) -> Floats:
-    return np.take(spectrum, np.r_[: count // 2, -count // 2 : 0], axis=axis)
+    return np.asarray(spectrum.take(np.r_[: count // 2, -count // 2 : 0], axis=axis))

@@ -42,6 +42,7 @@ def methods_paragraph(record: JobRecord) -> str:
         if record.central.n_clusters is None
         else f"{record.central.n_clusters} were asked for"
     )
+    source = "the global subspace that fits it best" if result.model.reassign else "its local cluster"
     sentences = [
         f"Rows from {sites}, with {counted(result.model.n_features, 'feature')}, were clustered in one "
         f"round by fedsc {software.pop('fedsc')}, using {_METHODS.get(method, method)}.",
@@ -49,7 +50,8 @@ def methods_paragraph(record: JobRecord) -> str:
         f"{at_sites} ({limits}).",
         f"The coordinator grouped {counted(sum(map(len, result.labels.values())), 'local cluster')} into "
         f"{counted(result.n_clusters, 'cluster')} ({choice}; seed {record.central.seed}), "
-        "and each site labelled its own rows from the result.",
+        f"and each row took the label of {source}.",
+        *(["Each site's offset was estimated and removed."] if result.model.site_offsets else []),
         f"Software: {', '.join(f'{name} {number}' for name, number in software.items())}.",
     ]
     return " ".join(sentences)

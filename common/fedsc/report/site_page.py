@@ -52,7 +52,7 @@ def site_report(
         return _Cluster(
             label,
             int(sizes[label]),
-            float(np.median(confidence[own])),
+            float(np.mean(confidence[own])),
             markers(contrasts[label], table.features, _MARKERS),
             table.image_shape and grey_image(means[label], table.image_shape),
             next(((name, count / known.total()) for name, count in known.most_common(1)), None),
@@ -70,7 +70,7 @@ def site_report(
         clusters=[describe(label) for label in np.flatnonzero(sizes).tolist()],
         absent=np.flatnonzero(sizes == 0).tolist(),
         unlabelled=int((labels < 0).sum()),
-        confidence=float(np.median(confidence)),
+        confidence=float(np.mean(confidence)),
         alone=alone,
         map=map_figure(places, labels[drawn], np.flatnonzero(np.isin(drawn, uncertain)).tolist()),
         drawn=len(drawn),
