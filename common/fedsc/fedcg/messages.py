@@ -10,7 +10,7 @@ from fedsc.fedcg.layout import Array, Shapes, Weights, is_trained, weight_shapes
 from fedsc.fedcg.packing import check_arrays, pack, unpack
 from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
 
-#: No mean, sum or training step that leaves a site rests on fewer rows.
+#: No array that leaves a site rests on fewer rows.
 MIN_ROWS = 5
 _MAX_ROWS = 10**9
 # Groups of a site's rows for the first teacher: enough that few of them mix domains.
