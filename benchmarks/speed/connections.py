@@ -37,18 +37,20 @@ from fedsc.wire.credentials import Credential, new_key, signing_request
 from fedsc.wire.jobs import JobSpec, JobState
 
 _CLASSES, _DIMENSION, _FEATURES, _ROWS_A_CLASS = 10, 3, 64, 20
+_DEADLINE = 300
 _PROBE_SECONDS = 0.1
 #: What a Kubernetes probe is commonly given.
 _PROBE_TIMEOUT = 5
 
 
 def measure(n_sites: int = 1000) -> dict[str, Any]:
-    """No site retries, so any lost call shows in `sites_labelled`."""
+    """A site waits for its first connection, as an agent does. After that, any lost call loses the site."""
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     summaries = _summaries(n_sites)
     with tempfile.TemporaryDirectory() as folder, _coordinator(Path(folder)) as (admin, pid):
-        routes = {site: _enrol(admin, site) for site in summaries}
+        with admin.open() as channel:
+            routes = {site: _enrol(admin, AdminServiceStub(channel), site) for site in summaries}
         context = multiprocessing.get_context("spawn")
         ours, theirs = context.Pipe()
         probe = context.Process(target=_probe, args=(admin, theirs), daemon=True)
@@ -108,11 +110,8 @@ def _coordinator(state: Path) -> Iterator[tuple[Route, int]]:
             process.terminate()
 
 
-def _enrol(admin: Route, site: str) -> Route:
-    with admin.open() as channel:
-        answer = AdminServiceStub(channel).InviteSite(
-            admin_pb2.InviteSiteRequest(name=site, valid_seconds=3600)
-        )
+def _enrol(admin: Route, operator: AdminServiceStub, site: str) -> Route:
+    answer = operator.InviteSite(admin_pb2.InviteSiteRequest(name=site, valid_seconds=3600))
     invitation, key = Credential.model_validate_json(answer.credential_json), new_key()
     with replace(admin, credential=invitation).open() as channel:
         signed = EnrolmentServiceStub(channel).Enrol(
@@ -153,7 +152,9 @@ async def _round(
     sockets = _established(pid, admin.address.port)
     async with _channel(admin) as channel:
         operator: Any = AdminServiceStub(channel)
-        spec = JobSpec(name="many", n_sites=count, min_sites=1, deadline_seconds=300, n_clusters=_CLASSES)
+        spec = JobSpec(
+            name="many", n_sites=count, min_sites=1, deadline_seconds=_DEADLINE, n_clusters=_CLASSES
+        )
         await operator.CreateJob(spec.to_message())
         outcomes = await asyncio.gather(*sites, return_exceptions=True)
         finished = time.perf_counter()
@@ -163,6 +164,7 @@ async def _round(
         "tcp_connections": sockets,
         "summaries_stored": job.n_summaries,
         "sites_labelled": sum(outcome is True for outcome in outcomes),
+        "errors": sorted({str(outcome) for outcome in outcomes if isinstance(outcome, BaseException)})[:3],
         "connect_seconds": round(connected - start, 1),
         "job_seconds": round(finished - connected, 1),
         "central_seconds": round(job.findings.seconds, 1),
@@ -182,7 +184,7 @@ async def _site(route: Route, summary: bytes, online: set[str]) -> bool:
     assert route.credential is not None
     async with _channel(route) as channel:
         stub: Any = SiteServiceStub(channel)
-        name = (await stub.Hello(site_pb2.HelloRequest())).site
+        name = (await stub.Hello(site_pb2.HelloRequest(), wait_for_ready=True, timeout=_DEADLINE)).site
         events = aiter(stub.Watch(site_pb2.WatchRequest()))
         async for event in events:
             online.add(name)

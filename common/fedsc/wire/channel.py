@@ -29,6 +29,8 @@ SERVER_OPTIONS: Options = [
     # A restart brings every site back at once; gRPC would start to cancel calls at 1,000 queued.
     ("grpc.server.max_pending_requests", 20_000),
     ("grpc.server.max_pending_requests_hard_limit", 40_000),
+    # It would also cancel any call that a starved coordinator leaves queued for 30 seconds.
+    ("grpc.server_max_unrequested_time_in_server", 300),
     ("grpc.max_connection_idle_ms", 300_000),
 ]
 
