@@ -29,8 +29,9 @@ class LocalSettings:
     min_cluster_rows: int = 5
     #: A local cluster gives at most one vector for this many of its distinct rows.
     rows_per_vector: int = 5
-    #: No vector is nearer to a row than this share of the way from that row to its nearest other row.
-    min_distance: float = 0.25
+    #: No vector is nearer to a row than this share of the usual distance between neighbouring rows.
+    #: It does not apply with noise, nor where a local cluster may be a single row.
+    min_distance: float = 0.1
     #: With an epsilon, the whole summary is (epsilon, delta)-differentially private.
     epsilon: float | None = None
     delta: float = DEFAULT_DELTA

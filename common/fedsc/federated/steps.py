@@ -20,6 +20,7 @@ from fedsc.federated.summary import one_vector_each, smallest_cluster
 from fedsc.federated.uploads import Uploads, stack
 from fedsc.federated.values import (
     GlobalResult,
+    Ints,
     Labelling,
     LocalResult,
     Rows,
@@ -27,6 +28,9 @@ from fedsc.federated.values import (
     SiteModel,
     SiteSummary,
 )
+from fedsc.privacy.copies import hold_back
+from fedsc.privacy.drowning import noise_warnings
+from fedsc.privacy.people import numbered, one_row_each
 from fedsc.resources import single_threaded_blas
 from fedsc.subspace.arrays import renumber
 
@@ -50,23 +54,52 @@ def site_rng(seed: int, site: str) -> Generator:
 
 
 @single_threaded_blas()
-def summarise(rows: Rows, settings: LocalSettings, rng: Generator) -> LocalResult:
-    """Cluster one site's rows, and sample each cluster's subspace."""
-    sample = draw_sample(sliceable(rows), rng)
+def summarise(rows: Rows, settings: LocalSettings, rng: Generator, people: Ints | None = None) -> LocalResult:
+    """Cluster one site's rows, and sample each cluster's subspace.
+
+    `people` has the person of each row. With it, sizes and epsilon count people.
+    """
+    rows = sliceable(rows)
+    people = None if people is None else numbered(people, rows.shape[0])
+    if settings.epsilon is not None:
+        from fedsc.privacy import accounting, noise, private_step
+
+        budget = noise.Budget(accounting.rho_of(settings.epsilon, settings.delta))
+        return private_step.summarise(rows, settings, rng, people, budget)
+    if people is None:
+        return _summarise_without_noise(rows, settings, rng)
+    chosen = one_row_each(people, rng)
+    local = _summarise_without_noise(rows[chosen], settings, rng)
+    clusters = np.full(rows.shape[0], -1, np.int32)
+    clusters[chosen] = local.clusters
+    return replace(local, clusters=clusters)
+
+
+def _summarise_without_noise(rows: Rows, settings: LocalSettings, rng: Generator) -> LocalResult:
+    sample = draw_sample(rows, rng)
     if sample.size < smallest_cluster(settings):
         return LocalResult(
             np.full(rows.shape[0], -1, np.int32), one_vector_each(np.empty((0, rows.shape[1])))
         )
     labels, summary = _LOCAL_STEPS[settings.method](sample, settings, rng)
-    return LocalResult(sample.to_rows(labels), summary)
+    found = summary.n_clusters
+    if smallest_cluster(settings) > 1:
+        labels, summary = hold_back(labels, summary, sample, settings.min_distance, rng)
+    return LocalResult(sample.to_rows(labels), summary, found - summary.n_clusters)
 
 
 @single_threaded_blas()
 def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> GlobalResult:
-    """Group the local clusters of all sites. Raises InputError if there are fewer than K."""
-    _check_enough(sum(summary.n_clusters for summary in summaries.values()), settings.n_clusters)
+    """Group the local clusters of all sites. Raises InputError if there are fewer than K.
+
+    Noised summaries give fewer clusters instead, since asking again would cost the sites more privacy.
+    """
+    uploaded, count = sum(summary.n_clusters for summary in summaries.values()), settings.n_clusters
+    if count is not None and any(summary.noise for summary in summaries.values()):
+        count = min(count, uploaded)
+    _check_enough(uploaded, count)
     uploads, rng = stack(summaries), np.random.default_rng(settings.seed)
-    grouping = _numbered_by_size(_CENTRAL_STEPS[settings.method](uploads, settings.n_clusters, rng), uploads)
+    grouping = _numbered_by_size(_CENTRAL_STEPS[settings.method](uploads, count, rng), uploads)
     model, offsets = fit_model(uploads, grouping, rng, reassign=settings.method == "default")
 
     labels = grouping.labels[grouping.nodes].astype(np.int32)
@@ -75,11 +108,12 @@ def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> 
     counts = np.zeros((len(uploads.names), model.n_clusters), np.int64)
     np.add.at(counts, (uploads.sites, labels), uploads.sizes)
     shifted = [] if offsets is None else zip(uploads.names, offsets, strict=True)
+    found = diagnose(uploads, grouping, model, offsets, settings.n_clusters, rng)
     return GlobalResult(
         model,
         {name: labels[own] for name, own in zip(uploads.names, uploads.by_site, strict=True)},
         counts,
-        diagnose(uploads, grouping, model, offsets, settings.n_clusters, rng),
+        replace(found, warnings=(*noise_warnings(summaries.values()), *found.warnings)),
         {name: offset for name, offset in shifted if offset.any()},
     )
 
@@ -104,7 +138,10 @@ def predict(rows: Rows, model: SiteModel) -> Labelling:
 
 def _check_enough(uploaded: int, count: int | None) -> None:
     if uploaded == 0:
-        raise InputError("No site has enough distinct rows to upload a local cluster. Add sites or rows.")
+        raise InputError(
+            "No site uploaded a local cluster: each has too few distinct rows, or only near copies of a few. "
+            "Add sites or rows."
+        )
     if count is not None and uploaded < count:
         raise InputError(
             f"The sites uploaded {uploaded} local clusters, too few for {count} clusters. "

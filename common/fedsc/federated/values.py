@@ -27,6 +27,8 @@ class SiteSummary:
     links: Ints
     #: For each link, the share of the first cluster's edges that lead to the second.
     link_weights: Floats
+    #: The deviation of the noise on each size, in a differentially private summary; else 0.
+    noise: float = 0.0
 
     @property
     def n_features(self) -> int:
@@ -44,6 +46,8 @@ class LocalResult:
     #: The local cluster of each row, or -1.
     clusters: Ints
     summary: SiteSummary
+    #: How many local clusters were left out of the summary, for being too near to one row.
+    held_back: int = 0
 
 
 @dataclass(frozen=True, eq=False)

@@ -58,8 +58,13 @@ class Summary(_message.Message):
     SIZES_FIELD_NUMBER: _builtins.int
     LINKS_FIELD_NUMBER: _builtins.int
     LINK_WEIGHTS_FIELD_NUMBER: _builtins.int
+    NOISE_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1."""
+    noise: _builtins.float
+    """In a differentially private summary, the standard deviation of the noise on each size; else 0.
+    It follows from the job's epsilon and delta alone.
+    """
     @_builtins.property
     def vectors(self) -> Global___Matrix:
         """Vectors sampled from the subspaces of the site's local clusters (their centres, for kfed)."""
@@ -70,7 +75,9 @@ class Summary(_message.Message):
 
     @_builtins.property
     def sizes(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
-        """The number of distinct rows that each local cluster was learnt from. The paper's methods leave it empty."""
+        """The number of distinct rows (or people) that each local cluster was learnt from.
+        The paper's methods leave it empty.
+        """
 
     @_builtins.property
     def links(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -89,10 +96,11 @@ class Summary(_message.Message):
         sizes: _abc.Iterable[_builtins.int] | None = ...,
         links: _abc.Iterable[_builtins.int] | None = ...,
         link_weights: _abc.Iterable[_builtins.float] | None = ...,
+        noise: _builtins.float = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_weights", b"link_weights", "links", b"links", "owners", b"owners", "sizes", b"sizes", "vectors", b"vectors", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_weights", b"link_weights", "links", b"links", "noise", b"noise", "owners", b"owners", "sizes", b"sizes", "vectors", b"vectors", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -312,8 +320,11 @@ class SavedLocal(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CLUSTERS_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
+    HELD_BACK_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1."""
+    held_back: _builtins.int
+    """How many local clusters were left out of the summary, for being too near to one row."""
     @_builtins.property
     def clusters(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The local cluster of each row, or -1."""
@@ -326,10 +337,11 @@ class SavedLocal(_message.Message):
         version: _builtins.int = ...,
         clusters: _abc.Iterable[_builtins.int] | None = ...,
         summary: Global___Summary | None = ...,
+        held_back: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "summary", b"summary", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clusters", b"clusters", "held_back", b"held_back", "summary", b"summary", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -89,13 +89,15 @@ def decode_result(data: bytes) -> GlobalResult:
 
 
 def encode_local(local: LocalResult) -> bytes:
-    return _bytes(pb.SavedLocal(clusters=local.clusters.tolist(), summary=_summary_message(local.summary)))
+    summary = _summary_message(local.summary)
+    return _bytes(pb.SavedLocal(clusters=local.clusters.tolist(), summary=summary, held_back=local.held_back))
 
 
 def decode_local(data: bytes) -> LocalResult:
     message = _parse(pb.SavedLocal, data, "saved local step")
     summary = _summary(message.summary)
-    return LocalResult(_indices(message.clusters, summary.n_clusters, "local clusters", least=-1), summary)
+    clusters = _indices(message.clusters, summary.n_clusters, "local clusters", least=-1)
+    return LocalResult(clusters, summary, message.held_back)
 
 
 def encode_site_model(model: SiteModel) -> bytes:
@@ -118,6 +120,7 @@ def _summary_message(summary: SiteSummary) -> pb.Summary:
         sizes=summary.sizes.tolist(),
         links=summary.links.ravel().tolist(),
         link_weights=summary.link_weights.tolist(),
+        noise=summary.noise,
     )
 
 
@@ -137,9 +140,9 @@ def _summary(message: pb.Summary) -> SiteSummary:
         bool((np.isfinite(weights) & (weights >= 0)).all()), "link weights", "are negative or not finite"
     )
     sizes = _indices(message.sizes, 2**31, "sizes", least=1)
-    return SiteSummary(
-        vectors, owners, sizes, _indices(message.links, count, "links").reshape(-1, 2), weights
-    )
+    _require(0 <= message.noise < np.inf, "noise's values", "are negative or not finite")
+    links = _indices(message.links, count, "links").reshape(-1, 2)
+    return SiteSummary(vectors, owners, sizes, links, weights, message.noise)
 
 
 def _model_message(model: GlobalModel) -> pb.Model:
