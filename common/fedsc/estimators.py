@@ -1,5 +1,8 @@
 """The scikit-learn estimators. They run the very steps that agents and the coordinator run."""
 
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -7,15 +10,78 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import predict
-from fedsc.federated.values import Ints, SiteModel
+from fedsc.federated.values import Floats, Ints, Labelling, Rows, SiteModel
 from fedsc.subspace.arrays import members
 
+_ONE_SITE = "0"
 
-class FedSC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
-    """Federated subspace clustering in one round, simulated on one machine."""
+
+class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    n_clusters: int | str
+    random_state: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _rows(self, X: Any, *, reset: bool) -> Rows:
+        if hasattr(X, "columns") and hasattr(X, "iloc"):
+            from fedsc.io import from_frame
+
+            table = from_frame(X)
+            if table.rows.shape[1] < X.shape[1]:
+                warnings.warn(" ".join(table.notes), stacklevel=4)
+                X = X.loc[:, [str(name) in (table.features or ()) for name in X.columns]]
+        return validate_data(self, X, accept_sparse="csr", reset=reset)
+
+    def _fit(self, X: Any, sites: Any, local: LocalSettings) -> Self:
+        if isinstance(self.n_clusters, str) and self.n_clusters != "auto":
+            raise InputError(f'n_clusters must be a whole number or "auto", not {self.n_clusters!r}.')
+        count = None if isinstance(self.n_clusters, str) else self.n_clusters
+        seed = self.random_state
+        if not isinstance(seed, Integral):
+            seed = check_random_state(seed).randint(2**31)
+        central = CentralSettings(method=local.method, n_clusters=count, seed=int(seed))
+
+        rows = self._rows(X, reset=True)
+        places = _places(sites, rows.shape[0])
+        run = simulate({name: _take(rows, own) for name, own in places.items()}, local, central)
+        found = _joined(places, {name: site.labelling for name, site in run.sites.items()})
+        self.labels_, self.confidence_ = found.labels, found.confidence
+        self.n_clusters_ = run.result.n_clusters
+        self.diagnostics_ = run.result.diagnostics
+        self._anywhere = SiteModel(run.result.model)
+        self._models = {name: site.model for name, site in run.sites.items()}
+        return self
+
+    def _predict(self, X: Any, sites: Any) -> Labelling:
+        check_is_fitted(self)
+        rows = self._rows(X, reset=False)
+        if sites is None:
+            return predict(
+                rows, next(iter(self._models.values())) if len(self._models) == 1 else self._anywhere
+            )
+        places = _places(sites, rows.shape[0])
+        models = {name: self._models.get(name, self._anywhere) for name in places}
+        return _joined(
+            places, {name: predict(_take(rows, own), models[name]) for name, own in places.items()}
+        )
+
+
+class FedSC(_Clusterer):
+    """Federated subspace clustering in one round (Xie et al., ICDE 2023), simulated on one machine.
+
+    `method` is "default", "paper-ssc", "paper-tsc" or "kfed". `max_local_clusters` tells the last three the
+    most classes that a site holds. Rows count by their direction alone, and an all-zero row gets label -1.
+
+    After `fit`: `labels_` and `confidence_` (one for each row), `n_clusters_`, and `diagnostics_` (evidence
+    for K, stability, quality and warnings).
+    """
 
     def __init__(
         self,
@@ -30,29 +96,60 @@ class FedSC(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: None = None, *, sites: Any = None) -> Self:
-        X = validate_data(self, X, accept_sparse="csr", ensure_all_finite=False)
-        names, site = np.unique(np.zeros(X.shape[0], int) if sites is None else sites, return_inverse=True)
-        places = dict(zip(map(str, names), members(site), strict=True))
-        seed = self.random_state
-        if not isinstance(seed, int):
-            seed = int(check_random_state(seed).randint(2**31))
-        count = None if isinstance(self.n_clusters, str) else self.n_clusters
-        run = simulate(
-            {name: X[own] for name, own in places.items()},
-            LocalSettings(method=self.method, max_local_clusters=self.max_local_clusters),
-            CentralSettings(method=self.method, n_clusters=count, seed=seed),
+        """`X` is rows x features, dense or sparse. `sites` names each row's site; None means one site."""
+        return self._fit(
+            X, sites, LocalSettings(method=self.method, max_local_clusters=self.max_local_clusters)
         )
-        self.labels_ = np.empty(X.shape[0], np.int32)
-        for name, own in places.items():
-            self.labels_[own] = run.sites[name].labelling.labels
-        self.n_clusters_ = run.result.n_clusters
-        self._model = SiteModel(run.result.model)
-        return self
+
+    def predict(self, X: Any, *, sites: Any = None) -> Ints:
+        """Label new rows. Rows of a site named in `fit` get the benefit of its offset and class shares."""
+        return self._predict(X, sites).labels
+
+    def predict_confidence(self, X: Any, *, sites: Any = None) -> Floats:
+        """The confidence, from 0 to 1, in each label that `predict` gives."""
+        return self._predict(X, sites).confidence
+
+
+class SparseSubspaceClustering(_Clusterer):
+    """Sparse subspace clustering (Elhamifar and Vidal, 2013) of rows that are all on one machine.
+
+    It is `FedSC`'s default method with nothing to withhold: single rows are linked, not clusters of them.
+    The fitted attributes are those of `FedSC`.
+    """
+
+    def __init__(self, n_clusters: int | str = "auto", random_state: Any = None) -> None:
+        self.n_clusters = n_clusters
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: None = None) -> Self:
+        return self._fit(X, None, LocalSettings(min_cluster_rows=1, rows_per_vector=1))
 
     def predict(self, X: Any) -> Ints:
-        check_is_fitted(self)
-        return predict(validate_data(self, X, accept_sparse="csr", reset=False), self._model).labels
+        return self._predict(X, None).labels
 
 
-class SparseSubspaceClustering(FedSC):
-    """Sparse subspace clustering on one machine."""
+def _places(sites: Any, count: int) -> dict[str, Ints]:
+    """The rows of each site."""
+    if sites is None:
+        return {_ONE_SITE: np.arange(count)}
+    sites = np.asarray(sites)
+    if sites.shape != (count,):
+        raise InputError(
+            f"sites has shape {sites.shape}, and X has {count} rows. Give one site for each row."
+        )
+    names, site = np.unique(sites.astype(str) if sites.dtype == object else sites, return_inverse=True)
+    return dict(zip(map(str, names), members(site), strict=True))
+
+
+def _take(rows: Rows, places: Ints) -> Rows:
+    """A view where the rows lie together, so that large data is not copied."""
+    together = places[-1] - places[0] + 1 == len(places)
+    if together and len(places) == rows.shape[0]:
+        return rows
+    return rows[places[0] : places[-1] + 1] if together else rows[places]
+
+
+def _joined(places: Mapping[str, Ints], parts: Mapping[str, Labelling]) -> Labelling:
+    order = np.argsort(np.concatenate(list(places.values())), kind="stable")
+    labels = np.concatenate([parts[name].labels for name in places])
+    return Labelling(labels[order], np.concatenate([parts[name].confidence for name in places])[order])

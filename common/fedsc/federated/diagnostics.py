@@ -8,7 +8,7 @@ from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import Diagnostics, Floats, GlobalModel, Ints
 from fedsc.resources import spread
 from fedsc.subspace.arrays import crosstab
-from fedsc.subspace.blocks import between
+from fedsc.subspace.blocks import between, share_within
 
 _RUNNERS_UP = 4
 _RESAMPLES = 6
@@ -16,8 +16,10 @@ _KEPT_SHARE = 0.8
 # Structureless data scores up to about half of this.
 _LEAST_QUALITY = 0.25
 # Site effects that outweigh the clusters are only a worry while the clusters are not plain.
-_PLAIN_QUALITY = 0.5
+_PLAIN_QUALITY = 0.6
 _ONE_TO_ONE = 0.9
+# Sites of one class each are told from sites with quirks by their likeness to other sites.
+_MOSTLY_WITHIN_SITES = 0.8
 
 NO_STRUCTURE = (
     "The data shows no clear cluster structure: one cloud of random points would split about as well. "
@@ -51,7 +53,7 @@ def diagnose(
     elif offsets is not None and grouping.quality < _PLAIN_QUALITY:
         if offsets[sites].var(axis=0).sum() > model.means[grouping.labels].var(axis=0).sum():
             warnings.append(SITES_OUTWEIGH)
-    if _follows_sites(crosstab(sites, grouping.labels)):
+    if _follows_sites(crosstab(sites, grouping.labels)) and not _sites_alike(grouping, sites):
         warnings.append(FOLLOWS_SITES)
     if asked is not None and model.n_clusters < asked:
         warnings.append(f"Only {model.n_clusters} distinct clusters were found, of the {asked} asked for.")
@@ -75,6 +77,12 @@ def _follows_sites(table: Floats) -> bool:
         if told - guess > _ONE_TO_ONE * (counts.sum() - guess) > 0:
             return True
     return False
+
+
+def _sites_alike(grouping: Grouping, sites: Ints) -> bool:
+    """Whether each cluster gathers several sites that really resemble each other."""
+    several = len(np.unique(sites)) >= 2 * (grouping.labels.max() + 1)
+    return several and share_within(grouping.graph, sites) < _MOSTLY_WITHIN_SITES
 
 
 def _stability(grouping: Grouping, sites: Ints, rng: Generator) -> Floats:

@@ -13,7 +13,7 @@ from fedsc.federated.values import Floats, GlobalModel, Ints, Labelling, Rows, S
 # own class shares matter.
 _SHARPNESS = 30.0
 # Confidence takes a root of those odds, since they ignore the errors in the subspaces themselves.
-_CAUTION = 3.0
+_CAUTION = 5.0
 # No cluster is ruled out at a site, however rare it seems there.
 _LEAST_SHARE = 1e-3
 _ROUNDS = 3

@@ -22,6 +22,12 @@ def between(graph: Sparse, labels: Ints) -> Floats:
     return np.asarray((blocks @ graph @ blocks.T).toarray(), float)
 
 
+def share_within(graph: Sparse, labels: Ints) -> float:
+    """The share of the edges' weight that stays inside a block."""
+    edges = graph.tocoo()
+    return float(edges.data[labels[edges.row] == labels[edges.col]].sum() / max(edges.data.sum(), 1e-12))
+
+
 def likelihood(graph: Sparse, labels: Ints) -> float:
     """The block model's log-likelihood for each unit of edge weight."""
     joint = between(graph, labels) + 1e-12

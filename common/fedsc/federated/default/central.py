@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.federated.default import flats, views
+from fedsc.federated.default import choice, flats, views
 from fedsc.federated.default.nodes import Nodes, gather
 from fedsc.federated.default.offsets import site_offsets
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen, space_of
@@ -15,7 +15,7 @@ from fedsc.federated.values import Floats, Ints
 from fedsc.resources import spread
 from fedsc.subspace.affinity import symmetric
 from fedsc.subspace.arrays import Sparse, crosstab, row_shares
-from fedsc.subspace.blocks import cut_and_merge, likelihood
+from fedsc.subspace.blocks import cut_and_merge, likelihood, share_within
 from fedsc.subspace.principal import principal_axes
 from fedsc.subspace.spectral import spectrum
 
@@ -25,12 +25,16 @@ _KNEE = 50
 # classes, links tie together the styles of one class. Where all hold all, they only tie a site to itself.
 _LINK_GAIN = 10.0
 _MOST_UNEVEN = 0.3
+# Links add nothing to a graph whose edges stay within sites anyway: from this share of them, they fade out.
+_INBRED_FROM = 0.2
 # Where sites are alike, up to this share of a node's edges must lead to other sites.
 _ACROSS_SHARE = 0.4
 _ALIKE_BELOW = 0.15
 # Candidates are cut into this many times K pieces before they are merged.
 _OVERCUTS = (1, 1.2, 1.2, 1.5, 1.5, 2, 2, 3, 3)
-_FIRST_GUESS = 10
+# When K is given, evidence is still gathered up to twice that, or this many.
+_FEWEST_WEIGHED = 30
+_MOST_GUESSED = 50
 
 
 def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
@@ -43,12 +47,9 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     points = nodes.points if shifts is None else nodes.points - shifts[sites]
     seen = Views(points - points.mean(axis=0), sites, nodes, rng)
 
-    graph, knee = seen.graph(count or _FIRST_GUESS, rng)
-    evidence = _evidence(graph, count, rng)
-    if count is None:
-        graph, knee = seen.graph(chosen(evidence), rng)
-        evidence = _evidence(graph, count, rng)
-        count = chosen(evidence)
+    evidence = seen.evidence(max(2 * count, _FEWEST_WEIGHED) if count else MOST_CLUSTERS, rng)
+    count = count or chosen(evidence)
+    graph, knee = seen.graph(count, rng)
 
     offsets = None
     if shifts is not None:
@@ -79,16 +80,22 @@ class Views:
             row_shares(views.expression(gram, "ssc", _ATOMS)) for gram in self._grams
         )
         self._kernel = views.nearness(points)
+        self._inbred = share_within(self._plain, sites)
 
-    def graph(self, count: int, rng: Generator) -> tuple[Sparse, int | None]:
+    def evidence(self, most: int, rng: Generator) -> Floats:
+        """For each K up to `most`. The links by distance speak apart, since their gaps are of another kind."""
+        values = min(most, max(len(self._sites) // 3, min(4, len(self._sites) - 1))) + 1
+        guess = choice.first_guess(spectrum(symmetric(self._plain), min(values, _MOST_GUESSED), rng))
+        graph = self.graph(guess, rng, by_distance=False)[0]
+        by_distance = spectrum(symmetric(self._kernel), min(values, _FEWEST_WEIGHED), rng)
+        return choice.evidence(spectrum(graph, values, rng), by_distance)
+
+    def graph(self, count: int, rng: Generator, *, by_distance: bool = True) -> tuple[Sparse, int | None]:
         count = min(count, len(self._sites))
-        plain, damped, kernel = (
-            views.leak(view, count, rng) for view in (self._plain, self._damped, self._kernel)
-        )
-        damping, nearness = (
-            views.damped_weight(plain, damped),
-            views.kernel_weight(min(plain, damped), kernel),
-        )
+        plain, damped = views.leak(self._plain, count, rng), views.leak(self._damped, count, rng)
+        damping, nearness = views.damped_weight(plain, damped), 0.0
+        if by_distance:
+            nearness = views.kernel_weight(min(plain, damped), views.leak(self._kernel, count, rng))
         codes = views.blend(self._plain, self._damped, damping)
         rough = spectrum(symmetric(codes), count, rng).cut(count, rng)
         uneven = (1 - nearness) * _unevenness(rough, self._sites, rng)
@@ -100,9 +107,8 @@ class Views:
             codes = views.blend(
                 codes, views.blend(*across, damping), _ACROSS_SHARE * (1 - uneven / _ALIKE_BELOW)
             )
-        codes = (
-            views.blend(codes, self._kernel, nearness) + _LINK_GAIN * min(uneven, _MOST_UNEVEN) * self._links
-        )
+        linking = _LINK_GAIN * min(uneven, _MOST_UNEVEN) * np.clip(2 - self._inbred / _INBRED_FROM, 0, 1)
+        codes = views.blend(codes, self._kernel, nearness) + linking * self._links
         return symmetric(codes), _KNEE if damping > 0.5 else None
 
 
@@ -123,8 +129,3 @@ def _cut(graph: Sparse, overcuts: tuple[float, ...], count: int, rng: Generator)
     tasks = zip(pieces, rng.spawn(len(pieces)), strict=True)
     candidates = spread(lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, len(pieces))
     return max(candidates, key=partial(likelihood, graph))
-
-
-def _evidence(graph: Sparse, count: int | None, rng: Generator) -> Floats:
-    most = min(2 * count + 5 if count else MOST_CLUSTERS, graph.shape[0] // 2)
-    return spectrum(graph, most + 1, rng).gaps()
