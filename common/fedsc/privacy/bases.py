@@ -1,4 +1,4 @@
-"""Public orthonormal bases. Where rows are smooth, a few cosines hold most of them and little of the noise."""
+"""Public orthonormal bases. A few cosines hold most of a smooth row, and little of the noise."""
 
 import math
 from dataclasses import dataclass

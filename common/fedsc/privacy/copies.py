@@ -16,7 +16,7 @@ _REDRAWS = 10
 
 
 def spacing(sample: Sample) -> float:
-    """How far a row typically is from its nearest other row. Both are at unit length, and signs are ignored."""
+    """How far a row typically is from its nearest other row, at unit length and with signs ignored."""
     if sample.size < 2:
         return 2**0.5
     probes = np.arange(0, sample.size, max(1, sample.size // _PROBES))

@@ -8,11 +8,11 @@ from scipy import sparse
 from fedsc.federated.values import Floats, Ints
 from fedsc.privacy.accounting import gaussian
 
-# Terms are cut to whole multiples of 1 / _GRID and summed as integers, so that neither the sum nor the
+# Terms are cut to whole multiples of 1 / GRID and summed as integers, so that neither the sum nor the
 # noise has rounding errors that could tell on a row.
-_GRID = 1 << 30
-# Keeps the rounding of a length or of a share on the safe side.
-_MARGIN = 1 - 1e-9
+GRID = 1 << 30
+# Keeps rounding on the safe side: that of a length, of a share, and of other rows' coordinates.
+_MARGIN = 1 - 1e-4
 # Integers add up exactly in float64 for this many terms.
 _EXACT_TERMS = 1 << 16
 
@@ -33,12 +33,12 @@ class Budget:
 
     def sums(self, terms: Iterable[Terms], shape: tuple[int, int], share: float) -> Floats:
         """Groups x values. Longer vectors are shortened to length 1, so no caller can exceed the bound."""
-        mechanism = gaussian(self.deviation(share) * _GRID)
-        self.spent += mechanism.map(float(_GRID))
+        mechanism = gaussian(self.deviation(share) * GRID)
+        self.spent += mechanism.map(float(GRID))
         if self.spent > self.rho:
             raise RuntimeError("The shares of the privacy budget add up to more than 1.")
         noised = mechanism(exact_sums(terms, shape).ravel())
-        return np.array(noised, float).reshape(shape) / _GRID
+        return np.array(noised, float).reshape(shape) / GRID
 
 
 def exact_sums(terms: Iterable[Terms], shape: tuple[int, int]) -> Ints:
@@ -48,7 +48,7 @@ def exact_sums(terms: Iterable[Terms], shape: tuple[int, int]) -> Ints:
             block = slice(start, start + _EXACT_TERMS)
             values = vectors[block].astype(float)
             lengths = np.sqrt(np.einsum("ij,ij->i", values, values))
-            values *= (_MARGIN * _GRID * weights[block] / np.maximum(lengths, 1))[:, None]
+            values *= (_MARGIN * GRID * weights[block] / np.maximum(lengths, 1))[:, None]
             values[~np.isfinite(lengths)] = 0
             count = len(values)
             member = sparse.csc_array(

@@ -126,7 +126,7 @@ def _find_space(rows: Rows, weights: Floats, size: float, count: int, budget: Bu
 
 
 def _denoised(mean: Floats, deviation: float) -> Floats:
-    """Each value's expectation under the prior that explains them best (Jiang and Zhang, 2009)."""
+    """Each value's expectation under the prior that explains them best: empirical Bayes."""
     support = np.quantile(mean, np.linspace(0, 1, 200))
     fits = np.exp(-0.5 * np.square((mean[:, None] - support) / deviation))
     # A value far from all of the support stands out of the noise, and is kept as it is.
