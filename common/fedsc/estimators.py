@@ -37,7 +37,8 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if table.rows.shape[1] < X.shape[1]:
                 warnings.warn(" ".join(table.notes), stacklevel=4)
                 X = X.loc[:, [str(name) in (table.features or ()) for name in X.columns]]
-        return validate_data(self, X, accept_sparse="csr", reset=reset)
+        # The steps check that values are finite as they read them, which saves a pass over the data.
+        return validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False)
 
     def _fit(self, X: Any, sites: Any, local: LocalSettings) -> Self:
         if isinstance(self.n_clusters, str) and self.n_clusters != "auto":

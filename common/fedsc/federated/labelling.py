@@ -7,7 +7,16 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.federated.model import coordinates, distances
 from fedsc.federated.rows import SAMPLE_ROWS, directions, over_blocks, sliceable
-from fedsc.federated.values import Floats, GlobalModel, Ints, Labelling, Rows, SiteAssignment, SiteModel
+from fedsc.federated.values import (
+    Floats,
+    GlobalModel,
+    Ints,
+    Labelling,
+    LocalResult,
+    Rows,
+    SiteAssignment,
+    SiteModel,
+)
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
 # own class shares matter.
@@ -19,13 +28,42 @@ _LEAST_SHARE = 1e-3
 _ROUNDS = 3
 
 
+def label_site(
+    rows: Rows, local: LocalResult | None, assignment: SiteAssignment
+) -> tuple[Labelling, SiteModel]:
+    """Label the rows that a site summarised. `local` is None if its summary is not in the result."""
+    _check_features(rows, assignment.model)
+    if local is None or not len(assignment.labels):
+        site = adapt(rows, None, assignment)
+        return label(rows, site), site
+    if len(assignment.labels) != local.summary.n_clusters or len(local.clusters) != rows.shape[0]:
+        raise InputError("The assignment does not fit the site's saved summary. Run the job again.")
+    site = adapt(rows, assignment.labels[local.clusters[local.clusters >= 0]], assignment)
+    return label(rows, site) if assignment.model.reassign else _inherit(rows, local, assignment, site), site
+
+
+def _inherit(rows: Rows, local: LocalResult, assignment: SiteAssignment, site: SiteModel) -> Labelling:
+    """The papers' rule: a row takes the label, and so the confidence, of its local cluster's vector."""
+    firsts = local.summary.vectors[np.searchsorted(local.summary.owners, np.arange(len(assignment.labels)))]
+    odds = _odds(_scores(site.model, coordinates(site.model, firsts)) / _CAUTION)
+    labels = assignment.labels[local.clusters]
+    confidence = odds[local.clusters, labels]
+    apart = np.flatnonzero(local.clusters < 0)
+    if len(apart) > len(labels) // 2:
+        found = label(rows, site)
+        labels[apart], confidence[apart] = found.labels[apart], found.confidence[apart]
+    elif len(apart):
+        found = label(sliceable(rows)[apart], site)
+        labels[apart], confidence[apart] = found.labels, found.confidence
+    return Labelling(labels, confidence)
+
+
 def adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteModel:
     """Learn the site's class shares, and its offset if the coordinator could not.
 
-    `given` is the label that each row has through its local cluster, or -1.
+    `given` has the labels that rows have through their local clusters.
     """
     model, offset = assignment.model, assignment.offset
-    _check_features(rows, model)
     if not model.reassign:
         return SiteModel(model)
     rows = sliceable(rows)
@@ -38,7 +76,7 @@ def adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteMod
         offset = _own_offset(model, points)
     scores = _scores(model, points if offset is None else points - offset)
     shares = np.full(model.n_clusters, 1 / model.n_clusters)
-    if given is not None:
+    if given is not None and np.any(given >= 0):
         shares = np.bincount(given[given >= 0], minlength=model.n_clusters) / np.sum(given >= 0)
     for _ in range(_ROUNDS):
         shares = _odds(scores + np.log(shares + _LEAST_SHARE)).mean(axis=0)

@@ -19,17 +19,23 @@ from fedsc.subspace.spectral import spectrum
 #: Without a hint, the eigengap is sought among this many local clusters.
 MOST_LOCAL_CLUSTERS = 20
 _LEAST_NEIGHBOURS = 3
+# Atoms past these have small weights: they cost time, and leave the cut as it is.
+_LOCAL_ATOMS = 7
 _POWER_STEPS = 12
 _RUNNERS_UP = 5
+# The global subspaces rest on one vector a local cluster, which supports few directions.
+_RANK = 10
 
 
 def summarise(sample: Sample, settings: LocalSettings, rng: Generator) -> tuple[Ints, SiteSummary]:
     least, hint = smallest_cluster(settings), settings.max_local_clusters
-    neighbours = MAX_ATOMS if settings.affinity == "ssc" else local_neighbours(sample.size)
-    graph = symmetric(self_expression(coder(settings.affinity, sample.gram, neighbours), sample.gram))
+    neighbours = _LOCAL_ATOMS if settings.affinity == "ssc" else local_neighbours(sample.size)
+    codes = self_expression(coder(settings.affinity, sample.gram, neighbours), sample.gram)
     most = min(hint or MOST_LOCAL_CLUSTERS, sample.size // least)
-    found = spectrum(graph, most + (hint is None), rng)
-    labels = absorb_small(found.cut(most if hint else chosen(found.gaps()), rng), np.abs(sample.gram), least)
+    found = spectrum(codes, most + (hint is None), rng)
+    labels = found.cut(most if hint else chosen(found.gaps()), rng)
+    if np.bincount(labels).min() < least:
+        labels = absorb_small(labels, np.abs(sample.gram), least)
     mixtures = _leading_mixtures(sample.gram, labels, rng.standard_normal(sample.size))
     return labels, one_vector_each(unit(mixtures @ sample.points))
 
@@ -84,9 +90,10 @@ def _group(uploads: Uploads, kind: str, count: int | None, rng: Generator) -> Gr
     return Grouping(
         space=space,
         nodes=nodes_from(drawn, uploads.n_clusters),
-        labels=found.cut(count, rng, starts=10),
+        labels=found.cut(count, rng, starts=5),
         graph=graph,
-        regroup=lambda kept, count, rng: spectrum(graph[kept][:, kept], count, rng).cut(count, rng, starts=2),
+        regroup=lambda kept, count, rng: spectrum(graph[kept][:, kept], count, rng).cut(count, rng, starts=1),
         quality=structure(space.coordinates(points), count, rng, affine=False),
         evidence=found.gaps(),
+        rank=_RANK,
     )

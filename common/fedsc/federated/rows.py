@@ -39,7 +39,7 @@ def directions(rows: Rows) -> Rows:
     frozen = values.view()
     frozen.flags.writeable = False  # memory-mapped rows are, and one compiled form then serves both
     if not _scale(frozen, starts.astype(np.int64), scaled):
-        raise InputError("The rows hold NaN or infinity. Remove or impute those cells.")
+        raise InputError("The rows contain NaN or infinity. Remove or impute those cells.")
     if sparse.issparse(rows):
         return sparse.csr_array((scaled, rows.indices, rows.indptr), rows.shape)
     return scaled.reshape(rows.shape)
@@ -90,6 +90,8 @@ def over_blocks(
 def gram_of(points: Rows) -> Floats:
     """All inner products. Sparse points are made dense a few columns at a time, for the speed of BLAS."""
     size = points.shape[0]
+    if size <= _GRAM_ROWS and isinstance(points, np.ndarray):
+        return points @ points.T
     gram = np.zeros((size, size), np.float32)
     starts = range(0, size, _GRAM_ROWS)
 

@@ -28,9 +28,9 @@ def ssc_codes(
     positive: bool = False,
 ) -> Sparse:
     """Each target as a sparse combination of the points (Elhamifar and Vidal, 2013)."""
-    largest = strongest(correlations, barred, 1, signed=positive)[1][:, 0]
+    penalties = np.full(len(correlations), 1 / PENALTY_DIVISOR)
     return lasso(
-        gram, correlations, largest / PENALTY_DIVISOR, max_atoms=max_atoms, barred=barred, positive=positive
+        gram, correlations, penalties, max_atoms=max_atoms, barred=barred, positive=positive, relative=True
     )
 
 

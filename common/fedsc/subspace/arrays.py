@@ -27,7 +27,8 @@ def members(labels: Ints, count: int | None = None) -> list[Ints]:
 
 def renumber(labels: Ints) -> Ints:
     """The same groups, numbered from 0 with no gap."""
-    return np.unique(labels, return_inverse=True)[1]
+    numbers: Ints = (np.bincount(labels) > 0).cumsum() - 1
+    return numbers[labels]
 
 
 def indicator(labels: Ints, count: int | None = None) -> Sparse:

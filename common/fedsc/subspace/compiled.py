@@ -12,7 +12,12 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let the loops vectorise. Infinities keep their meaning, since the kernels use them.
-_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+
+
+def inlined(function: Function) -> Function:
+    """A step of a kernel that allocates nothing. Without reference counts on its arrays, it costs no call."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
@@ -21,7 +26,7 @@ def kernel(function: Function) -> Function:
     numba caches beside the source, or else in the user's cache folder. A service account may be able to
     write to neither, and then gets a private folder among the temporary files.
     """
-    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+    options = {"nogil": True, **_OPTIONS}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:

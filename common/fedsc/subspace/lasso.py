@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.subspace.arrays import Floats, Ints, Sparse
-from fedsc.subspace.compiled import kernel
+from fedsc.subspace.compiled import inlined, kernel
 
 # An atom this close to the span of the active ones, in units of rounding error, would make their Gram
 # matrix singular. It adds nothing to the fit, so it is passed over.
@@ -21,12 +21,14 @@ def lasso(
     max_atoms: int,
     barred: Ints | None = None,
     positive: bool = False,
+    relative: bool = False,
 ) -> Sparse:
     """Minimise `|y - D c|^2 / 2 + penalty |c|_1` for each target `y`. Returns targets x atoms.
 
     `gram` is `D^T D`, and `correlations` has a row `D^T y` for each target. Target `t` may not use the
     atoms from `barred[t, 0]` up to `barred[t, 1]`. A path stops where it would need more than `max_atoms`
-    atoms; its answer is then the exact one for a larger penalty.
+    atoms; its answer is then the exact one for a larger penalty. A `relative` penalty is a share of the
+    target's largest correlation with an atom that it may use.
     """
     targets, atoms = correlations.shape
     if gram.shape != (atoms, atoms) or penalties.shape != (targets,):
@@ -43,6 +45,7 @@ def lasso(
             np.ascontiguousarray(penalties, np.float64),
             np.ascontiguousarray(barred, np.int64),
             positive,
+            relative,
             _COLLINEAR * float(np.finfo(gram.dtype).eps),
             support,
             values,
@@ -59,6 +62,7 @@ def _solve_all(
     penalties: Floats,
     barred: Ints,
     positive: bool,
+    relative: bool,
     collinear: float,
     support: Ints,
     values: Floats,
@@ -66,6 +70,7 @@ def _solve_all(
     atoms, width = len(gram), support.shape[1]
     residual = np.empty(atoms, gram.dtype)  # each atom's correlation with what is left of the target
     slope = np.empty(atoms, gram.dtype)  # how fast that falls as the penalty does
+    slope_before = np.zeros(atoms, gram.dtype)
     urgency = np.empty(atoms, gram.dtype)
     free = np.empty(atoms, gram.dtype)
     factor = np.zeros((width, width))  # Cholesky factor of the active atoms' Gram matrix
@@ -75,19 +80,25 @@ def _solve_all(
 
     for t in range(len(correlations)):
         active, code = support[t], values[t]
+        free[:] = 1
+        free[barred[t, 0] : barred[t, 1]] = 0
         for j in range(atoms):
             residual[j] = correlations[t, j]
-            free[j] = 0 if barred[t, 0] <= j < barred[t, 1] else 1
             urgency[j] = free[j] * max(residual[j], -below * residual[j])
         entering = _argmax(urgency)
         level = float(urgency[entering])
-        size = 0
+        penalty = penalties[t] * level if relative else penalties[t]
+        size, owed = 0, real(0)  # the residual is brought up to date in the pass that next reads it
         for _ in range(_STEPS_PER_ATOM * (width + 1)):
-            if level <= penalties[t] or (entering >= 0 and size == width):
+            if level <= penalty or (entering >= 0 and size == width):
                 break
             if entering >= 0:
                 free[entering] = 0
-                active[size], code[size], signs[size] = entering, 0.0, np.sign(residual[entering])
+                active[size], code[size], signs[size] = (
+                    entering,
+                    0.0,
+                    np.sign(residual[entering] - owed * slope_before[entering]),
+                )
                 if _extend(factor, gram, active, size, collinear):
                     size += 1
             _back_solve(factor, signs, size, direction)
@@ -95,12 +106,14 @@ def _solve_all(
 
             # Urgency is 1 / (the step at which an atom's correlation meets the level). An atom that is
             # moving away from the level, as one just dropped is, has none.
-            top, one, tiny = real(level), real(1), real(1e-30)
+            top, one, zero, tiny = real(level), real(1), real(0), real(1e-30)
             for j in range(atoms):
-                up = (one - slope[j]) / max(top - residual[j], tiny)
-                down = below * (one + slope[j]) / max(top + residual[j], tiny)
-                urgency[j] = free[j] * max(max(up, down), real(0))
-            entering, leaving, step = _argmax(urgency), -1, level - penalties[t]
+                left = residual[j] - owed * slope_before[j]
+                residual[j] = left
+                # Of the two levels, + and -, the one on whose side the correlation would end is met first.
+                side = one if positive or left - top * slope[j] >= zero else -one
+                urgency[j] = free[j] * max((one - side * slope[j]) / max(top - side * left, tiny), zero)
+            entering, leaving, step = _argmax(urgency), -1, level - penalty
             if urgency[entering] * step > 1:
                 step = 1 / float(urgency[entering])
             else:
@@ -111,8 +124,7 @@ def _solve_all(
 
             for k in range(size):
                 code[k] += step * direction[k]
-            for j in range(atoms):
-                residual[j] -= real(step) * slope[j]
+            owed, slope, slope_before = real(step), slope_before, slope
             level -= step
             if leaving >= 0:
                 size -= 1
@@ -121,27 +133,31 @@ def _solve_all(
                     _extend(factor, gram, active, k, 0.0)
                 code[size] = 0.0
                 # The span has shrunk, so atoms that were passed over as collinear may count again.
-                for j in range(atoms):
-                    free[j] = 0 if barred[t, 0] <= j < barred[t, 1] else 1
+                free[:] = 1
+                free[barred[t, 0] : barred[t, 1]] = 0
                 for k in range(size):
                     free[active[k]] = 0
             elif entering < 0:
                 break
 
 
-@kernel
+@inlined
 def _argmax(values: Floats) -> int:
-    """For values that are not negative, whose bits then order as integers do: that loop vectorises."""
+    """For values that are not negative. The bits of float32 then order as integers do, which vectorises."""
     bits = values.view(np.int32)
+    best = place = np.int32(0)
     if len(bits) != len(values):
-        return int(np.argmax(values))
-    best = np.int64(-1)
+        for j in range(len(values)):
+            place = np.int32(j) if values[j] > values[place] else place
+        return int(place)
     for j in range(len(bits)):
-        best = max(best, (np.int64(bits[j]) << 32) | (0x7FFFFFFF - j))
-    return int(0x7FFFFFFF - (best & 0x7FFFFFFF)) if best >= 0 else 0
+        best = np.int32(max(best, bits[j]))
+    for j in range(len(bits)):
+        place = np.int32(max(place, np.int32(j) if bits[j] == best else np.int32(0)))
+    return int(place)
 
 
-@kernel
+@inlined
 def _extend(factor: Floats, gram: Floats, active: Ints, size: int, collinear: float) -> bool:
     """Add `active[size]` to the Cholesky factor, unless it lies in the span of those before it."""
     atom = active[size]
@@ -156,7 +172,7 @@ def _extend(factor: Floats, gram: Floats, active: Ints, size: int, collinear: fl
     return bool(left > collinear * gram[atom, atom])
 
 
-@kernel
+@inlined
 def _back_solve(factor: Floats, right: Floats, size: int, out: Floats) -> None:
     for k in range(size):
         value = right[k]
@@ -169,7 +185,7 @@ def _back_solve(factor: Floats, right: Floats, size: int, out: Floats) -> None:
             out[m] -= factor[k, m] * out[k]
 
 
-@kernel
+@inlined
 def _combine(gram: Floats, active: Ints, weights: Floats, size: int, out: Floats) -> None:
     """`weights @ gram[active]`, four rows a pass."""
     real = gram.dtype.type

@@ -13,11 +13,12 @@ from fedsc.subspace.kmeans import kmeans
 # The block solver wins once a graph has this many times more nodes than the block has vectors.
 _DENSE_RATIO = 6
 # Spare vectors in the block: they cost time a pass, and save passes.
-_SPARE = 6
-_FILTER_DEGREE = 10
+_SPARE = 3
+_LANES = 8
+_MAX_DEGREE = 40
 _MAX_PASSES = 12
 # A cut depends on the span of the vectors, and only roughly.
-_TOLERANCE = 2e-3
+_TOLERANCE = 1e-2
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,40 +41,85 @@ class Spectrum:
         return -np.diff(self.values) if len(self.values) > 1 else np.ones(1)
 
 
-def spectrum(graph: Sparse, count: int, rng: Generator) -> Spectrum:
-    """Both solvers find every copy of a repeated eigenvalue, so the graph may be in several components."""
-    size = graph.shape[0]
+def spectrum(codes: Sparse, count: int, rng: Generator) -> Spectrum:
+    """Of the graph `|C| + |C|^T`, for any square CSR matrix `C`.
+
+    Both solvers find every copy of a repeated eigenvalue, so the graph may be in several components.
+    """
+    size = codes.shape[0]
     count = min(count, size)
-    degrees = graph.sum(axis=1)
-    scale = np.divide(1, np.sqrt(degrees), out=np.zeros(size), where=degrees > 0)
-    weights = graph.data * scale[graph.indices] * np.repeat(scale, np.diff(graph.indptr))
-    block = -(-(count + max(_SPARE, count // 4)) // 8) * 8
-    if size <= _DENSE_RATIO * block:
-        normalised = sparse.csr_array((weights, graph.indices, graph.indptr), graph.shape)
-        values, vectors = np.linalg.eigh(normalised.toarray())
+    graph = _normalised(
+        codes.indptr.astype(np.int32, copy=False),
+        codes.indices.astype(np.int32, copy=False),
+        codes.data.astype(np.float64, copy=False),
+    )
+    width = -(-(count + max(_SPARE, count // 4)) // _LANES) * _LANES
+    if size <= _DENSE_RATIO * width:
+        values, vectors = np.linalg.eigh(sparse.csr_array(graph[::-1], codes.shape).toarray())
     else:
-        matrix = (graph.indptr.astype(np.int32), graph.indices.astype(np.int32), weights.astype(np.float32))
-        values, vectors = _filtered_iteration(matrix, rng.standard_normal((size, block)), count)
-    return Spectrum(values[::-1][:count], vectors[:, ::-1][:, :count])
+        values, vectors = _filtered_iteration(*graph, rng.random((size, width), np.float32) - 0.5, count)
+    return Spectrum(values[::-1][:count].astype(float), vectors[:, ::-1][:, :count])
 
 
+@kernel
+def _normalised(starts: Ints, columns: Ints, values: Floats) -> tuple[Ints, Ints, Floats]:
+    """`D^-1/2 (|C| + |C|^T) D^-1/2`, as CSR with each pair of nodes once in each of their rows."""
+    size = len(starts) - 1
+    degrees, ends = np.zeros(size), np.zeros(size + 1, np.int32)
+    for i in range(size):
+        for entry in range(starts[i], starts[i + 1]):
+            for node in (i, np.int64(columns[entry])):
+                degrees[node] += abs(values[entry])
+                ends[node + 1] += 1
+    scales = 1 / np.sqrt(np.maximum(degrees, 1e-150))
+    ends = np.cumsum(ends).astype(np.int32)
+    filled, others, weights = ends.copy(), np.empty(ends[-1], np.int32), np.empty(ends[-1], np.float32)
+    for i in range(size):
+        for entry in range(starts[i], starts[i + 1]):
+            j = np.int64(columns[entry])
+            for node, other in ((i, j), (j, i)):
+                others[filled[node]], weights[filled[node]] = (
+                    other,
+                    abs(values[entry]) * scales[i] * scales[j],
+                )
+                filled[node] += 1
+    seen, kept = np.full(size, -1), 0
+    for i in range(size):
+        first, ends[i] = ends[i], kept
+        for entry in range(first, filled[i]):
+            other = others[entry]
+            if seen[other] >= ends[i]:
+                weights[seen[other]] += weights[entry]
+            else:
+                seen[other], others[kept], weights[kept] = kept, other, weights[entry]
+                kept += 1
+    ends[size] = kept
+    return ends, others[:kept], weights[:kept]
+
+
+@kernel
 def _filtered_iteration(
-    matrix: tuple[Ints, Ints, Floats], block: Floats, count: int
+    starts: Ints, columns: Ints, weights: Floats, block: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """Subspace iteration, with a Chebyshev polynomial that damps the eigenvalues below the block's."""
-    edge, degree = 0.5, _FILTER_DEGREE // 2
+    edge = 0.6
+    values = np.zeros(block.shape[1])
     for _ in range(_MAX_PASSES):
-        block = _chebyshev(*matrix, block.astype(np.float32), (edge - 1) / 2, (edge + 1) / 2, degree)
-        block = np.linalg.qr(block)[0]
-        image = _chebyshev(*matrix, block, 0.0, 1.0, 1)
-        values, rotation = np.linalg.eigh(block.T @ image)
-        block = block @ rotation
-        errors = image @ rotation[:, -count:] - block[:, -count:] * values[-count:]
-        if np.einsum("ij,ij->j", errors, errors).max() < _TOLERANCE**2:
-            break
-        edge = float(np.clip(values[0], -0.5, 0.999))
         # The filter may favour the top eigenvalue over the edge by no more than float32 can undo.
-        degree = int(np.clip(10 / np.arccosh((3 - edge) / (1 + edge)), 2, 4 * _FILTER_DEGREE))
+        degree = int(min(max(9 / np.arccosh((3 - edge) / (1 + edge)), 2), _MAX_DEGREE))
+        block = _chebyshev(starts, columns, weights, block, (edge - 1) / 2, (edge + 1) / 2, degree)
+        precise = block.astype(np.float64)
+        overlaps = precise.T @ precise
+        overlaps += np.diag(1e-12 * np.diag(overlaps) + 1e-300)
+        block = (precise @ np.linalg.inv(np.linalg.cholesky(overlaps)).T).astype(np.float32)
+        image = _chebyshev(starts, columns, weights, block, 0.0, 1.0, 1)
+        found, rotation = np.linalg.eigh(block.T @ image)
+        values = found.astype(np.float64)
+        block = block @ rotation
+        image = image @ rotation
+        if ((image - block * found) ** 2).sum(axis=0)[-count:].max() < _TOLERANCE**2:
+            break
+        edge = min(max(values[0], -0.5), 0.999)
     return values, block
 
 
@@ -81,19 +127,30 @@ def _filtered_iteration(
 def _chebyshev(
     starts: Ints, columns: Ints, weights: Floats, block: Floats, middle: float, radius: float, degree: int
 ) -> Floats:
-    """`T_degree((A - middle) / radius) @ block`."""
+    """`T_degree((A - middle) / radius) @ block`, for a block whose width is a multiple of the lanes."""
     before, now = np.zeros_like(block), block.copy()
-    width = block.shape[1]
     for order in range(degree):
         gain = np.float32((2 if order else 1) / radius)
-        shift = gain * np.float32(middle)
+        shift = np.float32(middle)
         for i in range(len(block)):
-            out = before[i]
-            for k in range(width):
-                out[k] = -out[k] - shift * now[i, k]
-            for entry in range(starts[i], starts[i + 1]):
-                weight, other = gain * weights[entry], now[columns[entry]]
-                for k in range(width):
-                    out[k] += weight * other[k]
+            for k in range(0, block.shape[1], _LANES):
+                # Eight named sums stay in registers, which a loop over so few would not.
+                a = b = c = d = e = f = g = h = np.float32(0)
+                for entry in range(np.uint32(starts[i]), np.uint32(starts[i + 1])):
+                    weight, other = weights[entry], now[np.uint32(columns[entry]), k : k + _LANES]
+                    a, b, c, d = (
+                        a + weight * other[0],
+                        b + weight * other[1],
+                        c + weight * other[2],
+                        d + weight * other[3],
+                    )
+                    e, f, g, h = (
+                        e + weight * other[4],
+                        f + weight * other[5],
+                        g + weight * other[6],
+                        h + weight * other[7],
+                    )
+                for lane, total in enumerate((a, b, c, d, e, f, g, h)):
+                    before[i, k + lane] = gain * (total - shift * now[i, k + lane]) - before[i, k + lane]
         before, now = now, before
     return now

@@ -85,9 +85,9 @@ class Views:
     def evidence(self, most: int, rng: Generator) -> Floats:
         """For each K up to `most`. The links by distance speak apart, since their gaps are of another kind."""
         values = min(most, max(len(self._sites) // 3, min(4, len(self._sites) - 1))) + 1
-        guess = choice.first_guess(spectrum(symmetric(self._plain), min(values, _MOST_GUESSED), rng))
+        guess = choice.first_guess(spectrum(self._plain, min(values, _MOST_GUESSED), rng))
         graph = self.graph(guess, rng, by_distance=False)[0]
-        by_distance = spectrum(symmetric(self._kernel), min(values, _FEWEST_WEIGHED), rng)
+        by_distance = spectrum(self._kernel, min(values, _FEWEST_WEIGHED), rng)
         return choice.evidence(spectrum(graph, values, rng), by_distance)
 
     def graph(self, count: int, rng: Generator, *, by_distance: bool = True) -> tuple[Sparse, int | None]:
@@ -97,7 +97,7 @@ class Views:
         if by_distance:
             nearness = views.kernel_weight(min(plain, damped), views.leak(self._kernel, count, rng))
         codes = views.blend(self._plain, self._damped, damping)
-        rough = spectrum(symmetric(codes), count, rng).cut(count, rng)
+        rough = spectrum(codes, count, rng).cut(count, rng)
         uneven = (1 - nearness) * _unevenness(rough, self._sites, rng)
         if uneven < _ALIKE_BELOW and self._sites.max() > 0 and nearness < 1:
             own_site = np.column_stack(

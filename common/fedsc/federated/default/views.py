@@ -8,7 +8,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.subspace.affinity import as_graph, own_places, strongest, symmetric
+from fedsc.subspace.affinity import as_graph, own_places, strongest
 from fedsc.subspace.arrays import Floats, Ints, Sparse, row_shares, squared_distances
 from fedsc.subspace.principal import damping
 from fedsc.subspace.spectral import spectrum
@@ -52,7 +52,7 @@ def nearness(points: Floats) -> Sparse:
 
 
 def leak(codes: Sparse, parts: int, rng: Generator) -> float:
-    return spectrum(symmetric(codes), max(parts, 2), rng).leak()
+    return spectrum(codes, max(parts, 2), rng).leak()
 
 
 def damped_weight(plain_leak: float, damped_leak: float) -> float:
