@@ -43,7 +43,7 @@ FEDERATIONS = {
 
 
 def deal(classes: Ints, federation: Federation, rng: Generator) -> list[Ints]:
-    """The rows of each site. It holds 4 to 6 classes, and shares each one's rows evenly with other holders."""
+    """The rows of each site. It holds 4 to 6 classes, and shares their rows evenly with other holders."""
     names = np.unique(classes)
     while True:
         held = [rng.choice(names, rng.integers(4, 7), replace=False) for _ in range(federation.sites)]

@@ -12,7 +12,7 @@ from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
 from fedsc.federated.diagnostics import diagnose
 from fedsc.federated.grouping import Grouping
-from fedsc.federated.labelling import adapt, label
+from fedsc.federated.labelling import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
 from fedsc.federated.rows import draw_sample, sliceable
 from fedsc.federated.settings import CentralSettings, LocalSettings
@@ -121,13 +121,7 @@ def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> 
 @single_threaded_blas()
 def relabel(rows: Rows, local: LocalResult | None, assignment: SiteAssignment) -> tuple[Labelling, SiteModel]:
     """Label one site's rows. `local` is None at a site whose summary is not in the result."""
-    given = None
-    if local is not None and len(assignment.labels):
-        if len(assignment.labels) != local.summary.n_clusters or len(local.clusters) != rows.shape[0]:
-            raise InputError("The assignment does not fit the site's saved summary. Run the job again.")
-        given = np.append(assignment.labels, np.int32(-1))[local.clusters]
-    model = adapt(rows, given, assignment)
-    return label(rows, model, None if assignment.model.reassign else given), model
+    return label_site(rows, local, assignment)
 
 
 @single_threaded_blas()

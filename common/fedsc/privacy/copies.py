@@ -5,35 +5,63 @@ from numpy.random import Generator
 
 from fedsc.federated.rows import Sample
 from fedsc.federated.values import Floats, Ints, Rows, SiteSummary
+from fedsc.subspace.compiled import kernel
 
 # The spacing is that of the sparser rows, so that rows with near copies do not set it.
 _SPACING_QUANTILE = 0.75
 # Where most rows have near copies, the spacing is this share of the distance between any two rows instead.
 _LEAST_SPACING = 0.1
 # The spacing is measured on about this many rows.
-_PROBES = 64
+_PROBES = 32
 _REDRAWS = 10
 
 
 def spacing(sample: Sample) -> float:
     """How far a row typically is from its nearest other row, at unit length and with signs ignored."""
-    if sample.size < 2:
-        return 2**0.5
-    probes = np.arange(0, sample.size, max(1, sample.size // _PROBES))
-    cosines = np.abs(sample.gram[probes])
-    apart = _distance(cosines.mean())
-    cosines[np.arange(len(probes)), probes] = 0
-    nearest = np.sort(_distance(cosines.max(axis=1)))[int(_SPACING_QUANTILE * len(probes))]
+    return _spacing(sample.gram, sample.points.shape[1]) if sample.size > 1 else 2**0.5
+
+
+@kernel
+def _spacing(gram: Floats, features: int) -> float:
+    size = len(gram)
+    probes = np.arange(0, size, max(1, size // _PROBES))
+    nearest, total = np.empty(len(probes)), 0.0
+    for place, probe in enumerate(probes):
+        best = 0.0
+        for other in range(size):
+            cosine = abs(gram[probe, other])
+            total += cosine
+            if cosine > best and other != probe:
+                best = cosine
+        nearest[place] = max(2 - 2 * best, 0.0)
+    # The rank of each, by counting: compiling a sort takes seconds.
+    usual = 0.0
+    for square in nearest:
+        if square > usual and np.sum(nearest < square) <= _SPACING_QUANTILE * len(probes):
+            usual = square
+    apart = max(2 - 2 * total / (size * len(probes)), 0.0)
     # Among few features, rows crowd together by chance.
-    crowding = sample.size ** (-1 / max(sample.points.shape[1] - 1, 1))
-    return float(max(nearest, _LEAST_SPACING * crowding * apart))
+    crowding = size ** (-1 / max(features - 1, 1))
+    return float(max(usual**0.5, _LEAST_SPACING * crowding * apart**0.5))
 
 
 def nearest_rows(vectors: Floats, points: Rows) -> tuple[Ints, Floats]:
     """For each vector's direction, the nearest of the unit-length points and the distance to it."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
-    products = np.abs(points @ vectors.T)
-    return products.argmax(axis=0), _distance(products.max(axis=0) / np.maximum(lengths, 1e-30))
+    return _nearest(np.ascontiguousarray(points @ vectors.T), np.ascontiguousarray(vectors))
+
+
+@kernel
+def _nearest(products: Floats, vectors: Floats) -> tuple[Ints, Floats]:
+    places, distances = np.zeros(len(vectors), np.int64), np.empty(len(vectors))
+    for v in range(len(vectors)):
+        best, square = 0.0, 1e-60
+        for row in range(len(products)):
+            if abs(products[row, v]) > best:
+                best, places[v] = abs(products[row, v]), row
+        for value in vectors[v]:
+            square += value * value
+        distances[v] = max(2 - 2 * best / square**0.5, 0.0) ** 0.5
+    return places, distances
 
 
 def hold_back(
@@ -71,7 +99,3 @@ def _turned_away(basis: Floats, points: Rows, limit: float, rng: Generator) -> F
         if nearest_rows(turned, points)[1].min() >= limit:
             return turned
     return None
-
-
-def _distance(cosines: Floats) -> Floats:
-    return np.sqrt(np.maximum(2 - 2 * cosines, 0))

@@ -38,7 +38,7 @@ class Budget:
         if self.spent > self.rho:
             raise RuntimeError("The shares of the privacy budget add up to more than 1.")
         noised = mechanism(exact_sums(terms, shape).ravel())
-        return np.array(noised, float).reshape(shape) / GRID
+        return np.asarray(np.reshape(noised, shape) / GRID)
 
 
 def exact_sums(terms: Iterable[Terms], shape: tuple[int, int]) -> Ints:

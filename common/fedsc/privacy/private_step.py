@@ -85,7 +85,9 @@ def summarise(
         return nothing
     nearest = _two_nearest(points, centres[kept])[0]
     links = _links(nearest, int(kept.sum()), weights, budget)
-    summary = summary_of(space.vectors(centres[kept]), np.arange(kept.sum()), sizes[kept].round(), links)
+    summary = summary_of(
+        space.vectors(centres[kept]), np.arange(kept.sum()), sizes[kept].round().astype(int), links
+    )
     return LocalResult(nearest[:, 0].astype(np.int32), replace(summary, noise=noise))
 
 
