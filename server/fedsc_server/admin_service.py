@@ -59,7 +59,9 @@ class AdminService:
 
     async def GetResult(self, request: pb.JobRequest, context: Context) -> None:
         data = await asyncio.to_thread(lambda: self.store.result(self.store.job_named(request.name).id))
-        await context.write(pb.GetResultResponse(header=await asyncio.to_thread(announce, data)))
+        blob = await asyncio.to_thread(announce, data)
+        await asyncio.to_thread(self.store.audit.append, "result_read", job=request.name, sha256=blob.sha256)
+        await context.write(pb.GetResultResponse(header=blob))
         for chunk in split(data):
             await context.write(pb.GetResultResponse(chunk=chunk))
 

@@ -9,13 +9,15 @@ from contextlib import closing
 from pathlib import Path
 
 from fedsc.errors import InputError
+from fedsc.privacy import audit
 from fedsc.wire.disk import open_database, sole_use, writing_to
 from fedsc_server.authority import ADMIN_FILE, AUTHORITY_FILE
 from fedsc_server.store import DATABASE_FILE, MIGRATIONS
 
 _VERSION_MEMBER, _VERSION = "fedsc-backup-version", b"1"
-#: The database comes last, so a restore that is cut short can be run again.
-_MEMBERS = (AUTHORITY_FILE, ADMIN_FILE, DATABASE_FILE)
+#: The database comes last, so a restore that is cut short can be run again. The audit log's head comes
+#: before the log, which may grow meanwhile and must never be behind it.
+_MEMBERS = (AUTHORITY_FILE, ADMIN_FILE, f"{audit.FILE_NAME}.head", audit.FILE_NAME, DATABASE_FILE)
 
 
 def back_up(state: Path, target: Path) -> None:

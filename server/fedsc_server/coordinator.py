@@ -68,7 +68,7 @@ async def running(
         stack.enter_context(sole_use(settings.state, "coordinator"))
         listen = _claim(settings.listen)
         _allow_many_connections()
-        store = stack.enter_context(closing(Store(settings.state)))
+        store = stack.enter_context(closing(Store(settings.state, clock)))
         tls = settings.tls and replace(settings.tls, public=settings.tls.public or [_own_address(listen)])
         authority = Authority(settings.state, tls, clock) if tls else None
 

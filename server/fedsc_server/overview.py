@@ -20,6 +20,14 @@ _TROUBLES: dict[int, str] = {
     job_pb2.SITE_STATUS_DISK_FULL: "its disk is full; it keeps trying",
     job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
     job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
+    job_pb2.SITE_STATUS_AWAITING_APPROVAL: "a person at the site has yet to approve the job",
+    job_pb2.SITE_STATUS_REJECTED: "a person at the site rejected the job",
+    job_pb2.SITE_STATUS_POLICY_KIND: "its policy does not allow this kind of job",
+    job_pb2.SITE_STATUS_POLICY_METHOD: "its policy does not allow this method",
+    job_pb2.SITE_STATUS_POLICY_DATASET: "its policy does not allow this data set, or these features",
+    job_pb2.SITE_STATUS_POLICY_NOISE: "its policy needs noise, or a smaller --epsilon or --delta",
+    job_pb2.SITE_STATUS_POLICY_BUDGET: "its data set has used up its releases or its privacy budget",
+    job_pb2.SITE_STATUS_POLICY_SIZE: "its upload is larger than its policy allows",
 }
 _NOT_IN = {
     "unknown": "never invited",

@@ -92,7 +92,9 @@ class Roster:
         with self._store.transaction():
             site = self._store.site(name) or Site(name)
             expires = site.expires if site.enrolment else self._clock() + seconds
-            self._store.put_site(replace(site, revoked=False, invitation=identity, expires=expires))
+            self._store.put_site(
+                replace(site, revoked=False, invitation=identity, expires=expires), "site_invited"
+            )
         log.info("Invited.", extra={"site": name})
         return invitation
 
@@ -111,7 +113,8 @@ class Roster:
                 )
             certificate, expires = self._ca().site_certificate(key, caller.name, caller.identity)
             self._store.put_site(
-                Site(caller.name, False, False, caller.identity, caller.identity, digest, expires)
+                Site(caller.name, False, False, caller.identity, caller.identity, digest, expires),
+                "site_enrolled",
             )
         log.info("Enrolled.", extra={"site": caller.name})
         return certificate, first
@@ -125,20 +128,20 @@ class Roster:
         with self._store.transaction():
             self.check(caller)
             certificate, expires = self._ca().site_certificate(key, caller.name, caller.identity)
-            self._store.put_site(replace(self._known(caller.name), expires=expires))
+            self._store.put_site(replace(self._known(caller.name), expires=expires), "certificate_renewed")
         log.info("Certificate renewed.", extra={"site": caller.name})
         return certificate
 
     def admit(self, name: str) -> Site:
         if not self._ca().admits_foreign_sites:
             raise Refusal(StatusCode.FAILED_PRECONDITION, "Restart the coordinator with --site-ca first.")
-        self._store.put_site(site := Site(check_name(name, "site"), admitted=True))
+        self._store.put_site(site := Site(check_name(name, "site"), admitted=True), "site_admitted")
         log.info("Admitted.", extra={"site": name})
         return site
 
     def revoke(self, name: str) -> Site:
         self._ca()
-        self._store.put_site(site := Site(self._known(name).name, revoked=True))
+        self._store.put_site(site := Site(self._known(name).name, revoked=True), "site_revoked")
         log.info("Revoked.", extra={"site": name})
         return site
 

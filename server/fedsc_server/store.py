@@ -1,9 +1,10 @@
-"""Jobs, summaries, results and sites, in SQLite. Nothing else outlives the process."""
+"""Jobs, summaries, results and sites, in SQLite, and the audit log of every change to them."""
 
 import sqlite3
 import threading
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import lru_cache
@@ -12,8 +13,9 @@ from typing import NamedTuple
 
 from grpc import StatusCode
 
+from fedsc.privacy import audit
 from fedsc.wire.disk import open_database
-from fedsc.wire.jobs import JobSpec, JobState
+from fedsc.wire.jobs import JobSpec, JobState, status_word
 from fedsc_server.limits import Refusal
 
 DATABASE_FILE = "coordinator.db"
@@ -100,9 +102,13 @@ class Site:
 
 
 class Store:
-    """Safe to call from any thread. Calls block, so the event loop makes them in a thread."""
+    """Safe to call from any thread. Calls block, so the event loop makes them in a thread.
 
-    def __init__(self, folder: Path) -> None:
+    A change is logged before it is committed: a crash can leave an entry too many, and never one too few.
+    """
+
+    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
+        self.audit = audit.AuditLog(folder / audit.FILE_NAME, clock)
         self.path = folder / DATABASE_FILE
         self._db = open_database(self.path, MIGRATIONS)
         self._lock = threading.RLock()
@@ -132,6 +138,9 @@ class Store:
         with self.transaction():
             return self._db.execute(sql, values).fetchall()
 
+    def _log(self, event: str, job_id: str, **details: object) -> None:
+        self.audit.append(event, job=self.job(job_id).spec.name, job_id=job_id, **details)
+
     def add_job(self, spec: JobSpec, now: float, source: Job | None = None) -> Job:
         """With a source, the job starts out running on that job's summaries."""
         with self.transaction():
@@ -156,6 +165,8 @@ class Store:
                     *(job_id, source.id),
                 )
                 self.settle_features(job_id, source.features)
+            terms = spec.model_dump(mode="json", exclude={"name": True, "task": {"features", "recipe_json"}})
+            self._log("job_created", job_id, source=source and source.spec.name, **terms)
             return self.job(job_id)
 
     def job(self, job_id: str) -> Job:
@@ -202,13 +213,15 @@ class Store:
         self, job_id: str, state: JobState, now: float, reason: str = "", bad_input: bool = False
     ) -> bool:
         """False if the job had ended already: the first ending stands."""
-        return bool(
-            self._run(
+        with self.transaction():
+            ended = self._run(
                 "UPDATE jobs SET state = ?, ended = ?, reason = ?, bad_input = ? "
                 "WHERE id = ? AND ended IS NULL RETURNING id",
                 *(state, now, reason, bad_input, job_id),
             )
-        )
+            if ended:
+                self._log("job_ended", job_id, state=state.word, reason=reason)
+        return bool(ended)
 
     def finish(self, job_id: str, now: float, findings: bytes, result: bytes) -> None:
         with self.transaction():
@@ -239,11 +252,13 @@ class Store:
         return int(self._run("SELECT count(sha256) FROM parts WHERE job = ?", job_id)[0][0])
 
     def set_status(self, job_id: str, site: str, status: int) -> None:
-        self._run(
-            "INSERT INTO parts (job, site, status) VALUES (?, ?, ?) "
-            "ON CONFLICT DO UPDATE SET status = excluded.status",
-            *(job_id, site, status),
-        )
+        with self.transaction():
+            if self._run(
+                "INSERT INTO parts (job, site, status) VALUES (?, ?, ?) "
+                "ON CONFLICT DO UPDATE SET status = excluded.status WHERE status != excluded.status RETURNING 1",
+                *(job_id, site, status),
+            ):
+                self._log("site_status", job_id, site=site, status=status_word(status))
 
     def add_summary(
         self, job_id: str, site: str, sha256: str, features: Features, data: bytes, now: float
@@ -254,6 +269,7 @@ class Store:
                 "INSERT OR REPLACE INTO parts VALUES (?, ?, 0, ?, ?, ?, ?, ?)",
                 *(job_id, site, sha256, len(data), *features, now),
             )
+            self._log("summary_stored", job_id, site=site, sha256=sha256, bytes=len(data))
 
     def settle_features(self, job_id: str, features: Features) -> None:
         self._run("UPDATE jobs SET n_features = ?, feature_digest = ? WHERE id = ?", *features, job_id)
@@ -267,6 +283,7 @@ class Store:
     def erase(self, job_id: str, *, summaries_only: bool) -> None:
         with self._lock:
             with self.transaction():
+                self._log("summaries_erased" if summaries_only else "job_deleted", job_id)
                 change = "UPDATE jobs SET summaries_kept = 0" if summaries_only else "DELETE FROM jobs"
                 self._run(f"{change} WHERE id = ?", job_id)
                 self._drop_unused_summaries()
@@ -285,8 +302,10 @@ class Store:
     def sites(self) -> list[Site]:
         return [Site(*row) for row in self._run("SELECT * FROM sites ORDER BY name")]
 
-    def put_site(self, site: Site) -> None:
-        self._run("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?, ?, ?, ?)", *astuple(site))
+    def put_site(self, site: Site, event: str) -> None:
+        with self.transaction():
+            self._run("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?, ?, ?, ?)", *astuple(site))
+            self.audit.append(event, site=site.name)
 
 
 def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:

@@ -4,6 +4,7 @@ from contextlib import closing
 import pytest
 
 from fedsc.errors import InputError
+from fedsc.privacy import audit
 from fedsc.wire.jobs import JobSpec
 from fedsc_server.backup import back_up, restore
 from fedsc_server.store import Features, Store, read_summaries
@@ -23,6 +24,8 @@ def test_a_restored_store_holds_the_open_job_and_its_summary(saved, tmp_path):
     restore(saved, tmp_path / "new")
     with closing(Store(tmp_path / "new")) as store:
         assert list(read_summaries(store.path, store.job_named("study").id)) == [("a", b"summary")]
+    assert audit.verify(log := tmp_path / "new" / audit.FILE_NAME).entries == 2
+    assert [entry["event"] for entry in audit.entries(log)] == ["job_created", "summary_stored"]
     assert saved.stat().st_mode & 0o777 == 0o600
 
 

@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from fedsc.v1.admin_pb2 import Findings, Job
-from fedsc.v1.job_pb2 import SiteStatus
 from fedsc.wire.credentials import moment
-from fedsc.wire.jobs import JobState
+from fedsc.wire.jobs import JobState, status_word
 from fedsc.wire.names import printable
 from fedsc_cli.columns import columns
 
@@ -26,6 +25,8 @@ def description(job: Job) -> str:
         f"data set {spec.task.dataset}",
         f"quorum {spec.min_sites}",
     ]
+    if (clustering := spec.task.clustering).HasField("epsilon"):
+        terms.append(f"epsilon {clustering.epsilon:g}, delta {clustering.delta:g}")
     if spec.HasField("deadline_seconds"):
         terms.append(f"deadline {moment(job.created + spec.deadline_seconds)}")
     if job.source:
@@ -71,13 +72,15 @@ def listing(jobs: Sequence[Job]) -> str:
 
 
 def outline(job: Job) -> dict[str, Any]:
-    spec = job.spec
+    spec, noised = job.spec, job.spec.task.clustering.HasField("epsilon")
     return {
         "name": spec.name,
         "state": JobState(job.state).word,
         "reason": job.reason or None,
         "method": spec.task.clustering.method,
         "clusters": spec.n_clusters or "auto",
+        "epsilon": spec.task.clustering.epsilon if noised else None,
+        "delta": spec.task.clustering.delta if noised else None,
         "dataset": spec.task.dataset,
         "seed": spec.seed,
         "n_sites": spec.n_sites,
@@ -99,9 +102,7 @@ def record(job: Job) -> dict[str, Any]:
             "online": site.online,
             "uploaded": site.uploaded,
             "summary_bytes": site.summary_bytes,
-            "status": SiteStatus.Name(site.status).removeprefix("SITE_STATUS_").lower()
-            if site.status
-            else None,
+            "status": status_word(site.status) if site.status else None,
             "note": site.note,
         }
         for site in job.sites

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.federated.settings import AFFINITIES, METHODS
+from fedsc.federated.settings import AFFINITIES, DEFAULT_DELTA, METHODS
 from fedsc.io import Recipe, read_feature_list
 from fedsc.wire.names import check_name
 from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
@@ -40,6 +40,10 @@ def create(
         int | None, typer.Option(help="The most classes at any site: a hint for the published methods.")
     ] = None,
     seed: Annotated[int, typer.Option(help="For the central step.")] = 0,
+    epsilon: Annotated[
+        float | None, typer.Option(help="Make each upload differentially private. Smaller is more private.")
+    ] = None,
+    delta: Annotated[float | None, typer.Option(help=f"With --epsilon. Default: {DEFAULT_DELTA:g}.")] = None,
     features: FeatureList = None,
     coordinator: Coordinator = None,
     credential: AdminCredential = None,
@@ -55,6 +59,8 @@ def create(
 
     if sites is None and not site:
         raise InputError("Say who takes part: --sites N, or --site NAME for each site.")
+    if delta is not None and epsilon is None:
+        raise InputError("--delta adds no noise by itself. Pass --epsilon too.")
     count = len(site or ()) if sites is None else sites
     spec = checked(
         JobSpec,
@@ -63,7 +69,13 @@ def create(
             "dataset": dataset,
             "features": read_feature_list(features) if features else (),
             "recipe_json": recipe.model_dump_json(),
-            "kind": {"method": method, "affinity": local_affinity, "max_local_clusters": max_local_clusters},
+            "kind": {
+                "method": method,
+                "affinity": local_affinity,
+                "max_local_clusters": max_local_clusters,
+                "epsilon": epsilon,
+                "delta": DEFAULT_DELTA if delta is None else delta,
+            },
         },
         sites=site or (),
         n_sites=count,

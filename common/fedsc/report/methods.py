@@ -25,7 +25,11 @@ def methods_paragraph(record: JobRecord) -> str:
     result, local, software = record.result, record.local, versions()
     method = record.central.method
     sites = counted(len(result.labels), "simulated site" if record.simulated else "site")
-    if method == "kfed":
+    if local.epsilon is not None:
+        at_sites = (
+            "Each site ran k-means on noised sums of its rows, and uploaded only what follows from those sums"
+        )
+    elif method == "kfed":
         at_sites = "Each site clustered its rows by k-means and uploaded the centres"
     else:
         at_sites = (
@@ -33,7 +37,12 @@ def methods_paragraph(record: JobRecord) -> str:
             "and uploaded vectors sampled from the clusters' subspaces"
         )
     limits = f"at least {local.min_cluster_rows} rows a local cluster"
-    if method == "default":
+    if local.epsilon is not None:
+        limits = (
+            f"the whole upload is differentially private, with epsilon {local.epsilon:g} and delta "
+            f"{local.delta:g}, by the Gaussian mechanism; the counts reported are noised"
+        )
+    elif method == "default":
         limits += f", at most one vector for every {local.rows_per_vector} rows"
     elif local.max_local_clusters is not None:
         limits += f", at most {local.max_local_clusters} local clusters a site"

@@ -78,6 +78,22 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     """The agent does not understand the job, or finds it malformed."""
     SITE_STATUS_ERROR: _SiteStatus.ValueType  # 10
     """Anything else. The site's own log has the cause."""
+    SITE_STATUS_AWAITING_APPROVAL: _SiteStatus.ValueType  # 11
+    """A person at the site has yet to approve the job."""
+    SITE_STATUS_REJECTED: _SiteStatus.ValueType  # 12
+    """A person at the site rejected the job."""
+    SITE_STATUS_POLICY_KIND: _SiteStatus.ValueType  # 13
+    """The site's policy does not allow this kind of job."""
+    SITE_STATUS_POLICY_METHOD: _SiteStatus.ValueType  # 14
+    """The policy does not allow this method."""
+    SITE_STATUS_POLICY_DATASET: _SiteStatus.ValueType  # 15
+    """The policy does not allow this data set, or this choice of its features."""
+    SITE_STATUS_POLICY_NOISE: _SiteStatus.ValueType  # 16
+    """The policy needs noise, or a smaller epsilon or delta."""
+    SITE_STATUS_POLICY_BUDGET: _SiteStatus.ValueType  # 17
+    """The data set has used up its releases or its privacy budget."""
+    SITE_STATUS_POLICY_SIZE: _SiteStatus.ValueType  # 18
+    """The upload is larger than the policy allows."""
 
 class SiteStatus(_SiteStatus, metaclass=_SiteStatusEnumTypeWrapper):
     """All that a site says about its progress. It sends no free text, since an error can quote a cell."""
@@ -103,6 +119,22 @@ SITE_STATUS_UNSUPPORTED: SiteStatus.ValueType  # 9
 """The agent does not understand the job, or finds it malformed."""
 SITE_STATUS_ERROR: SiteStatus.ValueType  # 10
 """Anything else. The site's own log has the cause."""
+SITE_STATUS_AWAITING_APPROVAL: SiteStatus.ValueType  # 11
+"""A person at the site has yet to approve the job."""
+SITE_STATUS_REJECTED: SiteStatus.ValueType  # 12
+"""A person at the site rejected the job."""
+SITE_STATUS_POLICY_KIND: SiteStatus.ValueType  # 13
+"""The site's policy does not allow this kind of job."""
+SITE_STATUS_POLICY_METHOD: SiteStatus.ValueType  # 14
+"""The policy does not allow this method."""
+SITE_STATUS_POLICY_DATASET: SiteStatus.ValueType  # 15
+"""The policy does not allow this data set, or this choice of its features."""
+SITE_STATUS_POLICY_NOISE: SiteStatus.ValueType  # 16
+"""The policy needs noise, or a smaller epsilon or delta."""
+SITE_STATUS_POLICY_BUDGET: SiteStatus.ValueType  # 17
+"""The data set has used up its releases or its privacy budget."""
+SITE_STATUS_POLICY_SIZE: SiteStatus.ValueType  # 18
+"""The upload is larger than the policy allows."""
 Global___SiteStatus: _TypeAlias = SiteStatus  # noqa: Y015
 
 @_typing.final
@@ -152,25 +184,42 @@ class ClusteringTask(_message.Message):
     METHOD_FIELD_NUMBER: _builtins.int
     MAX_LOCAL_CLUSTERS_FIELD_NUMBER: _builtins.int
     AFFINITY_FIELD_NUMBER: _builtins.int
+    EPSILON_FIELD_NUMBER: _builtins.int
+    DELTA_FIELD_NUMBER: _builtins.int
     method: _builtins.str
     """default, paper-ssc, paper-tsc or kfed."""
     max_local_clusters: _builtins.int
     """The most classes that any site holds: a hint for the published methods."""
     affinity: _builtins.str
     """How a site links its rows: ssc or tsc."""
+    epsilon: _builtins.float
+    """If set, the whole upload is (epsilon, delta)-differentially private."""
+    delta: _builtins.float
+    """Only with epsilon. If unset, 1e-5."""
     def __init__(
         self,
         *,
         method: _builtins.str = ...,
         max_local_clusters: _builtins.int | None = ...,
         affinity: _builtins.str = ...,
+        epsilon: _builtins.float | None = ...,
+        delta: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_max_local_clusters", b"_max_local_clusters", "max_local_clusters", b"max_local_clusters"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_max_local_clusters", b"_max_local_clusters", "delta", b"delta", "epsilon", b"epsilon", "max_local_clusters", b"max_local_clusters"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_max_local_clusters", b"_max_local_clusters", "affinity", b"affinity", "max_local_clusters", b"max_local_clusters", "method", b"method"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_delta", b"_delta", "_epsilon", b"_epsilon", "_max_local_clusters", b"_max_local_clusters", "affinity", b"affinity", "delta", b"delta", "epsilon", b"epsilon", "max_local_clusters", b"max_local_clusters", "method", b"method"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__delta: _TypeAlias = _typing.Literal["delta"]  # noqa: Y015
+    _WhichOneofArgType__delta: _TypeAlias = _typing.Literal["_delta", b"_delta"]  # noqa: Y015
+    _WhichOneofReturnType__epsilon: _TypeAlias = _typing.Literal["epsilon"]  # noqa: Y015
+    _WhichOneofArgType__epsilon: _TypeAlias = _typing.Literal["_epsilon", b"_epsilon"]  # noqa: Y015
     _WhichOneofReturnType__max_local_clusters: _TypeAlias = _typing.Literal["max_local_clusters"]  # noqa: Y015
     _WhichOneofArgType__max_local_clusters: _TypeAlias = _typing.Literal["_max_local_clusters", b"_max_local_clusters"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__delta) -> _WhichOneofReturnType__delta | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__epsilon) -> _WhichOneofReturnType__epsilon | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_local_clusters) -> _WhichOneofReturnType__max_local_clusters | None: ...
 
 Global___ClusteringTask: _TypeAlias = ClusteringTask  # noqa: Y015

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fedsc.errors import InputError
-from fedsc.federated.settings import CentralSettings, LocalSettings
+from fedsc.federated.settings import DEFAULT_DELTA, CentralSettings, LocalSettings
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.wire.names import check_name
 
@@ -40,10 +40,16 @@ class JobState(enum.IntEnum):
         return job_pb2.JobState.ValueType(self.value)
 
 
+def status_word(status: int) -> str:
+    return job_pb2.SiteStatus.Name(job_pb2.SiteStatus.ValueType(status)).removeprefix("SITE_STATUS_").lower()
+
+
 class Clustering(BaseModel, frozen=True):
     method: str = "default"
     max_local_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
     affinity: str = "ssc"
+    epsilon: float | None = None
+    delta: float = DEFAULT_DELTA
 
     @model_validator(mode="after")
     def _known(self) -> Self:
@@ -51,9 +57,7 @@ class Clustering(BaseModel, frozen=True):
         return self
 
     def local_settings(self) -> LocalSettings:
-        return LocalSettings(
-            method=self.method, max_local_clusters=self.max_local_clusters, affinity=self.affinity
-        )
+        return LocalSettings(**self.model_dump())
 
 
 class Task(BaseModel, frozen=True):
@@ -87,13 +91,12 @@ class Task(BaseModel, frozen=True):
         if message.WhichOneof("kind") != "clustering":
             raise InputError("The job is of a kind that this release does not know. Upgrade fedsc.")
         kind = message.clustering
-        hint = kind.max_local_clusters if kind.HasField("max_local_clusters") else None
         return checked(
             cls,
             dataset=message.dataset,
             features=tuple(message.features),
             recipe_json=message.recipe_json,
-            kind={"method": kind.method, "max_local_clusters": hint, "affinity": kind.affinity},
+            kind={"method": "", "affinity": ""} | {field.name: value for field, value in kind.ListFields()},
         )
 
 
