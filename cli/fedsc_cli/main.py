@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fedsc.errors import FedSCError, InputError
-from fedsc_cli import config, demo, logs, network, offline, training
+from fedsc_cli import audit, config, demo, logs, network, offline, training
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -36,6 +36,7 @@ demo.register(app)
 offline.register(app)
 network.register(app)
 training.register(app)
+app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:

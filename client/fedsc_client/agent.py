@@ -3,8 +3,9 @@
 import logging
 import random
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
@@ -17,7 +18,7 @@ from fedsc.wire.address import Address
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, renewal_time
 from fedsc.wire.diagnosis import explain, is_lost, is_passing
-from fedsc.wire.disk import check_writable, is_disk_full, sole_use
+from fedsc.wire.disk import check_writable, is_disk_full, sole_use, write_private
 from fedsc.wire.jobs import Clustering, JobState, Task
 from fedsc.wire.metrics import serving_metrics
 from fedsc.wire.names import printable
@@ -26,8 +27,10 @@ from fedsc_client.datasets import Datasets
 from fedsc_client.enrolment import renew
 from fedsc_client.link import Link, Notice
 from fedsc_client.metrics import Metrics
-from fedsc_client.problems import JobProblem
-from fedsc_client.state import SiteState
+from fedsc_client.policy import PolicyFile
+from fedsc_client.problems import AwaitingApproval, JobProblem, unquoted
+from fedsc_client.records import Records, open_records
+from fedsc_client.release import Gate
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +42,7 @@ class Runner(Protocol):
     """Does the site's part in one kind of job. Either call may be repeated."""
 
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
-        """Give an open job what it needs, through `release`. Gives the bytes sent."""
+        """Give an open job what it needs, through `Gate.release`. Gives the bytes sent."""
 
     def conclude(self, job: Notice, task: Task) -> None:
         """Write out the result of a job that is done."""
@@ -52,6 +55,8 @@ class AgentSettings:
     state: Path
     datasets: Datasets
     out: Path
+    #: None takes policy.toml in the state folder, or else the defaults.
+    policy: Path | None = None
     seed: int | None = None
     #: Beside the labels and the model: an HTML report, and a labelled copy of an h5ad.
     report: bool = True
@@ -72,7 +77,7 @@ def opened(settings: AgentSettings, clock: Callable[[], float] = time.time) -> I
     with ExitStack() as stack:
         stack.enter_context(sole_use(settings.state, "agent"))
         check_writable(settings.out)
-        agent = Agent(settings, stack.enter_context(closing(SiteState(settings.state))), clock)
+        agent = Agent(settings, stack.enter_context(open_records(settings.state, clock)), clock)
         if settings.metrics is not None:
             stack.enter_context(
                 serving_metrics(settings.metrics, agent.metrics.registry, lambda: agent.connected)
@@ -81,18 +86,21 @@ def opened(settings: AgentSettings, clock: Callable[[], float] = time.time) -> I
 
 
 class Agent:
-    def __init__(self, settings: AgentSettings, state: SiteState, clock: Callable[[], float]) -> None:
+    def __init__(self, settings: AgentSettings, records: Records, clock: Callable[[], float]) -> None:
         self.metrics = Metrics()
         self.connected = False
         self.metrics.connected.set_function(lambda: self.connected)
         self._settings = settings
-        self._state = state
+        self._records = records
+        self._state = records.state
+        self._gate = Gate(PolicyFile(settings.state, settings.policy), records, settings.datasets)
         self._clock = clock
         self._route = settings.route
         self._runners: dict[type, Runner] = {
             Clustering: ClusteringRunner(
                 settings.site,
-                state,
+                self._gate,
+                records.state,
                 settings.datasets,
                 settings.out,
                 settings.seed,
@@ -106,13 +114,16 @@ class Agent:
         #: With `once`: the one job.
         self._chosen: Notice | None = None
         self._disputed_since: float | None = None
-        #: Jobs that went wrong here. They are tried again when the files no longer have this stamp.
+        #: Jobs that went wrong here. They are tried again when files, policy or decisions change.
         self._stuck: set[str] = set()
+        #: Jobs that wait for a person. Unlike those, they are still heard of.
+        self._awaiting: set[str] = set()
         self._stamp: object = None
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Returns only with `once`."""
         started = self._clock()
+        self._gate.policy()
         while True:
             self._check_credential()
             try:
@@ -192,42 +203,76 @@ class Agent:
                 "This site's features differ from those of the other sites so far. Check the file with "
                 "`fedsc inspect`. If it is right, run again: its summary is kept, and the majority decides."
             )
-        if self._stuck and settings.datasets.stamp() != self._stamp:
+        if (self._stuck or self._awaiting) and self._circumstances() != self._stamp:
             self._stuck.clear()
+            self._awaiting.clear()
             return True
         return settings.own_credential is not None and settings.own_credential() != self._route.credential
+
+    def _circumstances(self) -> object:
+        return self._settings.datasets.stamp(), self._gate.stamp()
+
+    def _set_aside(self, job: Notice, among: set[str], stamp: object) -> None:
+        self._stamp = self._stamp if self._stuck or self._awaiting else stamp
+        among.add(job.id)
 
     def _attend(self, link: Link, job: Notice) -> bool:
         """True if this ends a run with `once`."""
         settings, about = self._settings, {"job": job.name}
         if job.id in self._stuck or (self._chosen is not None and job.id != self._chosen.id):
             return False
+        if job.state.ended:
+            self._awaiting.discard(job.id)
+            self._records.requests.lapse(job.id)
         if job.state in (JobState.FAILED, JobState.CANCELLED):
             self._hear_ending(job)
             return False
         if settings.fetch and job.state != JobState.DONE:
             raise InputError(f"Job {job.name} is still {job.state.word}. Fetch it once it is done.")
 
-        stamp = settings.datasets.stamp()
+        stamp = self._circumstances()
         try:
             self._work(link, job)
+        except AwaitingApproval as wait:
+            if job.id not in self._awaiting:
+                self._tell(link, job, wait.status)
+                log.warning("%s", wait, extra=about)
+                self._set_aside(job, self._awaiting, stamp)
+            return False
         except JobProblem as problem:
-            link.report(job.id, problem.status)
+            self._tell(link, job, problem.status)
             self.metrics.jobs.labels("problem").inc()
             for_others = problem.status == job_pb2.SITE_STATUS_NO_SUCH_DATASET and not settings.fetch
             if settings.once and not for_others:
                 kind = FedSCError if problem.status == job_pb2.SITE_STATUS_ERROR else InputError
                 raise kind(f"Job {job.name}: {problem}") from None
-            log.log(logging.INFO if for_others else logging.ERROR, "%s", problem, extra=about)
-            self._stamp = self._stamp if self._stuck else stamp
-            self._stuck.add(job.id)
+            log.log(
+                logging.INFO if for_others else logging.ERROR, "%s", self._loggable(job, problem), extra=about
+            )
+            self._set_aside(job, self._stuck, stamp)
             return False
         if job.state != JobState.DONE:
             return False
-        link.report(job.id, job_pb2.SITE_STATUS_LABELLED)
+        self._tell(link, job, job_pb2.SITE_STATUS_LABELLED)
         self._state.mark_finished(job.id)
+        self._problem_file(job).unlink(missing_ok=True)
         self.metrics.jobs.labels("done").inc()
         return settings.once
+
+    def _loggable(self, job: Notice, problem: JobProblem) -> str:
+        path = self._problem_file(job)
+        text = unquoted(str(problem), str(path))
+        if text != str(problem):
+            write_private(path, f"{problem}\n".encode(errors="replace"))
+        return text
+
+    def _problem_file(self, job: Notice) -> Path:
+        return self._settings.out / f"{job.name}.problem.txt"
+
+    def _tell(self, link: Link, job: Notice, status: job_pb2.SiteStatus.ValueType) -> None:
+        code = job_pb2.SiteStatus.Name(status).removeprefix("SITE_STATUS_").lower()
+        self._records.audit.append("reported", job=job.name, job_id=job.id, code=code)
+        link.report(job.id, status)
 
     def _work(self, link: Link, job: Notice) -> None:
         task = self._task(job)
@@ -249,7 +294,10 @@ class Agent:
             if isinstance(error, InputError):
                 raise JobProblem(job_pb2.SITE_STATUS_BAD_DATA, str(error)) from None
             if not isinstance(error, FedSCError | MemoryError):
-                log.exception("Unexpected failure.", extra={"job": job.name})
+                # The frames alone, since the error's own text could hold anything.
+                frames = "".join(traceback.format_tb(error.__traceback__))
+                log.error("Unexpected failure.\n%s", frames, extra={"job": job.name})
+                raise JobProblem(job_pb2.SITE_STATUS_ERROR, f'{type(error).__name__}: "{error}"') from None
             raise JobProblem(
                 job_pb2.SITE_STATUS_ERROR, str(error) or "Out of memory. Try --memory."
             ) from None
@@ -272,6 +320,7 @@ class Agent:
                 job_pb2.SITE_STATUS_NO_SUCH_DATASET,
                 f"The job is for the data set {task.dataset}. To take part, add --data {task.dataset}=FILE.",
             )
+        self._gate.policy().check_access(task)
         return task
 
     def _hear_ending(self, job: Notice) -> None:

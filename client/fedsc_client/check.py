@@ -1,6 +1,7 @@
 """Try all that a job needs, before there is one. Nothing derived from rows is sent."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from fedsc.wire.disk import check_writable
 from fedsc.wire.names import printable
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Link
+from fedsc_client.policy import PolicyFile
 
 #: Well inside the hour by which certificates are backdated.
 _MOST_SKEW_SECONDS = 300
@@ -30,12 +32,18 @@ class Finding:
 
 
 def check_site(
-    site: str, route: Route, datasets: Datasets, folders: dict[str, Path], clock: Callable[[], float]
+    site: str,
+    route: Route,
+    datasets: Datasets,
+    folders: dict[str, Path],
+    clock: Callable[[], float],
+    policy: PolicyFile | None = None,
 ) -> Iterator[Finding]:
     """Each group stops at its first fault, and the other groups go on."""
     groups: list[tuple[str, Callable[[], Steps]]] = [
         *((name, partial(_folder, name, path)) for name, path in folders.items()),
-        *(("data", partial(_data, datasets, name)) for name in datasets.files),
+        *([("policy", partial(_policy, policy))] if policy else []),
+        *(("data", partial(_data, datasets, name, policy)) for name in datasets.files),
         ("certificate", partial(_certificate, route, clock)),
         ("network", partial(_network, site, route, clock)),
     ]
@@ -52,8 +60,22 @@ def _folder(name: str, path: Path) -> Steps:
     yield name, f"{path} is writable"
 
 
-def _data(datasets: Datasets, name: str) -> Steps:
-    table = datasets.read(name)
+def _policy(file: PolicyFile) -> Steps:
+    policy = file.read()
+    terms = [
+        f"{file.path if file.path.exists() else 'the default'} allows {' and '.join(policy.kinds) or 'no job'}",
+        f"up to {policy.max_releases} releases a data set",
+        *(["only with noise"] if policy.require_noise else []),
+        *(["only with approval"] if policy.require_approval else []),
+    ]
+    yield "policy", ", ".join(terms)
+
+
+def _data(datasets: Datasets, name: str, policy: PolicyFile | None) -> Steps:
+    person_column = None
+    with suppress(InputError):  # A faulty policy is a finding of its own.
+        person_column = policy.read().person_column if policy else None
+    table = datasets.read(name, person_column)
     yield "data", " ".join([f"{name}: {table.n_rows:,} rows of {table.n_features:,} features.", *table.notes])
 
 

@@ -1,6 +1,5 @@
 """The runner of clustering jobs: one summary up, one assignment down."""
 
-import hashlib
 import logging
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,13 +10,15 @@ from fedsc.errors import InputError
 from fedsc.federated.values import SiteAssignment
 from fedsc.report import write_site_outputs
 from fedsc.v1 import job_pb2
-from fedsc.wire.clustering import decode_assignment, decode_local, encode_local, encode_summary
+from fedsc.wire.clustering import decode_assignment, decode_local
 from fedsc.wire.jobs import Task
 from fedsc_client.datasets import Datasets, Prepared
+from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.link import Link, Notice
 from fedsc_client.problems import JobProblem
-from fedsc_client.release import features_differ, release
-from fedsc_client.state import Saved, SiteState
+from fedsc_client.release import Gate
+from fedsc_client.state import SiteState
+from fedsc_client.submission import features_differ, submit
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ClusteringRunner:
     site: str
+    gate: Gate
     state: SiteState
     datasets: Datasets
     out: Path
@@ -34,25 +36,27 @@ class ClusteringRunner:
     h5ad: bool
 
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
+        held, policy = job.update.summary_sha256, self.gate.policy()
+        settings = policy.local_settings(task)
+        if not held:
+            policy.check_terms(task)
+        if settings.epsilon is not None and self.seed is not None:
+            text = "--seed is for tests, and is refused together with noise. Run the agent without it."
+            raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)
         data = self._data(job, task)
-        settings = task.kind.local_settings()
-        inputs = hashlib.sha256(repr((data.digest, settings, self.site, self.seed)).encode()).hexdigest()
+        if held and self.state.saved_as(held, data.digest):
+            return 0
+
+        seeded = None if self.seed is None else (self.seed, self.site)
+        inputs = inputs_of(task, data, settings, seeded)
         saved = self.state.saved_from(inputs)
         if saved is None:
-            from fedsc.federated.steps import site_rng, summarise
-
-            if not job.update.summary_sha256:
+            if not held:
+                self.gate.check_budget(task)
                 link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
             log.info("Summarising %d rows.", data.table.n_rows, extra={"job": job.name})
-            # Mixing in the inputs keeps two different releases from sharing their random draws.
-            seed = self.state.secret_seed ^ int(inputs, 16) if self.seed is None else self.seed
-            local = summarise(data.table.rows, settings, site_rng(seed, self.site))
-            summary = encode_summary(local.summary)
-            saved = Saved(
-                inputs, data.digest, hashlib.sha256(summary).hexdigest(), summary, encode_local(local)
-            )
-            self.state.save(saved)
-        return release(link, self.state, job, saved.summary, data.features)
+            saved = draft(self.state, inputs, data, settings, seeded)
+        return submit(self.gate, link, self.state, job, task, saved.summary, data.features)
 
     def conclude(self, job: Notice, task: Task) -> None:
         from fedsc.federated.steps import relabel
@@ -88,7 +92,7 @@ class ClusteringRunner:
         log.info("Wrote %d labels to %s.", table.n_rows, labels, extra={"job": job.name})
 
     def _data(self, job: Notice, task: Task) -> Prepared:
-        data = self.datasets.prepared(task)
+        data = self.datasets.prepared(task, self.gate.policy().person_column)
         if job.update.HasField("features") and job.update.features != data.features:
             raise features_differ(data.features, job.update.features)
         return data

@@ -4,21 +4,35 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from fedsc.errors import InputError
+from fedsc.federated.values import Ints
 from fedsc.io import ReadOptions, Recipe, Table, feature_digest, prepare, read_table
-from fedsc.io.features import overlap
-from fedsc.io.table import blocks
+from fedsc.io.features import name_key, overlap
+from fedsc.io.table import blocks, listed, quoted
+from fedsc.privacy.preprocessing import require_row_by_row
 from fedsc.v1 import job_pb2
-from fedsc.wire.jobs import Task
-from fedsc_client.problems import JobProblem
+from fedsc.wire.jobs import Clustering, Task
+from fedsc_client.problems import JobProblem, unquoted
 
 log = logging.getLogger(__name__)
+
+# Past this, a recipe could make cells overflow at a value of its choice, and the failure would tell on them.
+_MOST_GAIN = 1e20
+_NO_PERSON = ("", "na", "n/a", "nan", "none", "null", "<na>")
+
+
+class Source(BaseModel, frozen=True):
+    """All that it takes to read a data set as the agent does."""
+
+    path: Path
+    options: ReadOptions
+    person_column: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +42,8 @@ class Prepared:
     features: job_pb2.Features
     #: Tells whether the rows have changed. It stays at the site.
     digest: str
+    #: The person of each row, as a number, if the policy names a person column.
+    people: Ints | None = None
 
 
 class Datasets:
@@ -36,8 +52,19 @@ class Datasets:
         self._options = options
         self._last: tuple[object, Prepared] | None = None
 
-    def read(self, name: str) -> Table:
-        return read_table(self.files[name], self._options)
+    def read(self, name: str, person_column: str | None = None) -> Table:
+        table = read_table(self.files[name], self._options)
+        if person_column is not None:
+            if overlap(table.features, [person_column]):
+                options = self._options.model_copy(update={"drop": (*self._options.drop, person_column)})
+                table = read_table(self.files[name], options)
+            _people(table, person_column)
+        return table
+
+    def source(self, name: str, person_column: str | None) -> Source:
+        names = self._options.feature_names
+        options = self._options.model_copy(update={"feature_names": names and names.absolute()})
+        return Source(path=self.files[name].absolute(), options=options, person_column=person_column)
 
     def stamp(self) -> object:
         """Changes when any of the files does."""
@@ -49,11 +76,12 @@ class Datasets:
                     marks.append((path, status.st_mtime_ns, status.st_size))
         return hash(tuple(marks))
 
-    def prepared(self, task: Task) -> Prepared:
-        key = (task.dataset, task.features, task.recipe_json, self.stamp())
+    def prepared(self, task: Task, person_column: str | None = None) -> Prepared:
+        recipe = self._recipe(task)
+        key = (task.dataset, task.features, task.recipe_json, person_column, self.stamp())
         if self._last is None or self._last[0] != key:
             self.forget()
-            self._last = key, self._prepare(task)
+            self._last = key, self._prepare(task, recipe, person_column)
         assert self._last is not None
         return self._last[1]
 
@@ -61,29 +89,75 @@ class Datasets:
         """An idle agent should hold no rows in memory."""
         self._last = None
 
-    def _prepare(self, task: Task) -> Prepared:
+    def _recipe(self, task: Task) -> Recipe:
         try:
             recipe = Recipe.model_validate_json(task.recipe_json)
         except ValidationError:
             text = "This release does not know the job's recipe. Upgrade fedsc."
             raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text) from None
+        if any(max(abs(mean), 1) > _MOST_GAIN * deviation for _, mean, deviation in recipe.standards or ()):
+            text = "The job's --standards have a deviation that is next to 0. Tell the operator."
+            raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)
+        if isinstance(task.kind, Clustering) and task.kind.local_settings().epsilon is not None:
+            try:
+                require_row_by_row(recipe, self._options)
+            except InputError as error:
+                raise JobProblem(job_pb2.SITE_STATUS_BAD_DATA, str(error)) from None
+        return recipe
+
+    def _prepare(self, task: Task, recipe: Recipe, person_column: str | None) -> Prepared:
         table = None
         try:
-            table = self.read(task.dataset)
-            table = prepare(table, task.features or None, recipe)
+            table = self.read(task.dataset, person_column)
+            table = prepare(_as_the_site_reads_it(table, task.features), task.features or None, recipe)
+            people = None if person_column is None else _people(table, person_column)
+        except JobProblem:
+            raise
         except InputError as error:
             lacking = table is not None and overlap(table.features, task.features) < len(task.features)
             status = job_pb2.SITE_STATUS_FEATURES_DIFFER if lacking else job_pb2.SITE_STATUS_BAD_DATA
             raise JobProblem(status, str(error)) from None
         for note in table.notes:
-            log.info("%s", note, extra={"dataset": task.dataset})
+            log.info("%s", unquoted(note, "`fedsc site check`"), extra={"dataset": task.dataset})
         features = job_pb2.Features(
             count=table.n_features, digest="" if task.features else feature_digest(table)
         )
-        return Prepared(table, recipe, features, _digest(table))
+        return Prepared(table, recipe, features, _digest(table, people), people)
 
 
-def _digest(table: Table) -> str:
+def _as_the_site_reads_it(table: Table, wanted: tuple[str, ...]) -> Table:
+    """A job's feature list may not make features of ids or annotations, nor turn a settled file around."""
+    keys = set(map(name_key, wanted)) - set(map(name_key, table.features or ()))
+    if private := [name for name in table.annotations if name_key(name) in keys]:
+        raise JobProblem(
+            job_pb2.SITE_STATUS_POLICY_DATASET,
+            f"The job lists {listed(private)} among its features, and {table.source} has that as an id or an "
+            "annotation. If it is a feature that may be used, pass --keep NAME.",
+        )
+    return table if table.transposed is None else replace(table, origin=_settled(table))
+
+
+def _settled(table: Table) -> tuple[Path, ReadOptions] | None:
+    if table.origin is None:
+        return None
+    path, options = table.origin
+    return path, options.model_copy(update={"features_in": "rows" if table.transposed else "columns"})
+
+
+def _people(table: Table, column: str) -> Ints:
+    try:
+        names = np.char.strip(np.asarray(table.column(column)).astype(str))
+    except InputError as error:
+        raise InputError(f"{error} Correct person_column in the policy.") from None
+    if len(unnamed := np.flatnonzero(np.isin(np.char.lower(names), _NO_PERSON))):
+        raise InputError(
+            f"{table.source}, row {unnamed[0] + 1}: the column {quoted(column)} names no person. "
+            "Fill it in, or remove the row."
+        )
+    return np.unique(names, return_inverse=True)[1]
+
+
+def _digest(table: Table, people: Ints | None) -> str:
     rows = table.rows
     digest = hashlib.sha256(f"{rows.shape} {rows.dtype} {table.is_sparse}".encode())
     parts = (
@@ -91,4 +165,6 @@ def _digest(table: Table) -> str:
     )
     for part in parts:
         digest.update(np.ascontiguousarray(part).data)
+    if people is not None:
+        digest.update(people.tobytes())
     return digest.hexdigest()

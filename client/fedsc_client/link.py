@@ -73,7 +73,7 @@ class Link:
         return self._stub.Offer(header, timeout=CALL_SECONDS, metadata=self._metadata).verdict
 
     def submit(self, header: pb.SummaryHeader, data: bytes) -> pb.Receipt.Verdict.ValueType:
-        """For `release` alone to call."""
+        """To be called only inside `Gate.release`."""
 
         def parts() -> Iterator[pb.SubmitRequest]:
             yield pb.SubmitRequest(header=header)

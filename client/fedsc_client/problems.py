@@ -1,10 +1,25 @@
 """Why a site cannot do a job: a fixed code for the coordinator, and words that stay at the site."""
 
+import re
+
 from fedsc.errors import InputError
-from fedsc.v1.job_pb2 import SiteStatus
+from fedsc.v1 import job_pb2
 
 
 class JobProblem(InputError):
-    def __init__(self, status: SiteStatus.ValueType, text: str) -> None:
+    def __init__(self, status: job_pb2.SiteStatus.ValueType, text: str) -> None:
         super().__init__(text)
         self.status = status
+
+
+class AwaitingApproval(JobProblem):
+    """The job can go on once a person at the site approves it."""
+
+    def __init__(self, text: str) -> None:
+        super().__init__(job_pb2.SITE_STATUS_AWAITING_APPROVAL, text)
+
+
+def unquoted(text: str, whole_at: str) -> str:
+    """A message for a log, which is often shipped off the machine: it ends before its first quotation."""
+    start, *quotations = re.split(r"""\"|(?<!\w)'""", text, maxsplit=1)
+    return f"{start}... The rest may quote the file: see {whole_at}." if quotations else text

@@ -1,79 +1,90 @@
 """The only way out for anything derived from rows."""
 
-import logging
+import hashlib
+from collections.abc import Callable
+from typing import TypeVar
 
-import grpc
-
+from fedsc.errors import InputError
+from fedsc.privacy.ledger import Release, Spent
 from fedsc.v1 import job_pb2
-from fedsc.v1.site_pb2 import Receipt, SummaryHeader
-from fedsc.wire.chunks import announce
-from fedsc.wire.names import printable
-from fedsc_client.link import Link, Notice
-from fedsc_client.problems import JobProblem
-from fedsc_client.state import Sent, SiteState
+from fedsc.wire.jobs import Clustering, Task
+from fedsc_client.datasets import Datasets
+from fedsc_client.link import Notice
+from fedsc_client.policy import Policy, PolicyFile, kind_of, loss_of
+from fedsc_client.problems import AwaitingApproval, JobProblem
+from fedsc_client.records import Records
+from fedsc_client.requests import Request, Standing
 
-log = logging.getLogger(__name__)
-
-_REFUSED = {
-    grpc.StatusCode.OUT_OF_RANGE: job_pb2.SITE_STATUS_OVER_LIMIT,
-    grpc.StatusCode.INVALID_ARGUMENT: job_pb2.SITE_STATUS_ERROR,
-    grpc.StatusCode.NOT_FOUND: job_pb2.SITE_STATUS_ERROR,
-}
+Answer = TypeVar("Answer")
 
 
-def release(link: Link, state: SiteState, job: Notice, summary: bytes, features: job_pb2.Features) -> int:
-    """Send a summary if the job wants it, and never a second, different one. Gives the bytes sent."""
-    header = SummaryHeader(job_id=job.id, summary=announce(summary), features=features)
-    sent = Sent(header.summary.sha256, features.count, features.digest)
-    earlier = state.sent(job.id)
-    if earlier not in (None, sent) and not _set_aside(earlier, job):
-        raise JobProblem(
-            job_pb2.SITE_STATUS_DATA_CHANGED,
-            "The data or the seed changed after this site's summary was sent, and a job gets only one. "
-            "Put the old file back, or ask the operator for a new job.",
+class Gate:
+    def __init__(self, policy: PolicyFile, records: Records, datasets: Datasets) -> None:
+        self._policy = policy
+        self._records = records
+        self._datasets = datasets
+        self._logged: Policy | None = None
+
+    def release(
+        self, job: Notice, task: Task, payload: bytes, send: Callable[[], Answer], part: str = "summary"
+    ) -> Answer:
+        """Call `send`, which sends `payload`, if the policy, the ledger and any reviewer allow it.
+
+        The ledger and the audit log have it on disk first, so a crash can only count too much.
+        """
+        policy, records = self.policy(), self._records
+        policy.check_terms(task)
+        policy.check_size(len(payload))
+        digest, terms = hashlib.sha256(payload).hexdigest(), task.to_message().SerializeToString()
+        # A training job's uploads depend on the rounds before, so it is approved and counted as a whole.
+        whole = not isinstance(task.kind, Clustering)
+        key = hashlib.sha256(job.id.encode() + terms).hexdigest() if whole else digest
+        fresh = not records.ledger.holds(task.dataset, key)
+        if fresh:
+            self.check_budget(task)
+
+        source = self._datasets.source(task.dataset, policy.person_column).model_dump_json()
+        asked = Standing.PENDING if policy.require_approval else Standing.ALLOWED
+        request = records.requests.enter(Request(job.id, job.name, terms, source, key, len(payload), asked))
+        if request.standing == Standing.REJECTED:
+            raise JobProblem(
+                job_pb2.SITE_STATUS_REJECTED,
+                f"It was rejected at this site. To take part after all: fedsc site approve {job.name}",
+            )
+        if request.standing == Standing.PENDING:
+            raise AwaitingApproval(
+                f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
+            )
+
+        records.ledger.charge(Release(task.dataset, key, loss_of(task)))
+        records.audit.append(
+            "released",
+            job=job.name,
+            job_id=job.id,
+            dataset=task.dataset,
+            kind=kind_of(task),
+            part=part,
+            terms=task.kind.model_dump(mode="json") if not whole else {},
+            sha256=digest,
+            bytes=len(payload),
+            fresh=fresh,
         )
-    held, size = job.update.summary_sha256, 0
-    try:
-        if held:
-            verdict = Receipt.VERDICT_STORED if held == sent.sha256 else Receipt.VERDICT_CONFLICT
-        elif (verdict := link.offer(header)) == Receipt.VERDICT_WANTED:
-            state.mark_sent(job.id, sent)
-            verdict, size = link.submit(header, summary), len(summary)
-            log.info("Sent a summary of %d bytes.", size, extra={"job": job.name, "sha256": sent.sha256})
-    except grpc.RpcError as error:
-        if error.code() not in _REFUSED:
-            raise
-        raise JobProblem(_REFUSED[error.code()], printable(error.details() or "")) from None
+        return send()
 
-    if verdict == Receipt.VERDICT_CONFLICT:
-        raise JobProblem(
-            job_pb2.SITE_STATUS_DATA_CHANGED,
-            "The job already holds a different summary under this site's name, and keeps it. Give each "
-            "site a name of its own; for new data, ask the operator for a new job.",
-        )
-    if verdict == Receipt.VERDICT_FEATURES_DIFFER:
-        raise features_differ(features)
-    if verdict == Receipt.VERDICT_LATE:
-        log.info("The job takes no more summaries. Labels will still come.", extra={"job": job.name})
-    return size
+    def check_budget(self, task: Task) -> None:
+        self.policy().check_budget(task, self._records.ledger.spent().get(task.dataset, Spent()))
 
+    def policy(self) -> Policy:
+        """The policy in force. The audit log gets each one."""
+        try:
+            policy = self._policy.read()
+        except InputError as error:
+            raise JobProblem(job_pb2.SITE_STATUS_ERROR, str(error)) from None
+        if policy != self._logged:
+            self._records.audit.append("policy", **policy.model_dump(mode="json"))
+            self._logged = policy
+        return policy
 
-def features_differ(own: job_pb2.Features, theirs: job_pb2.Features | None = None) -> JobProblem:
-    other = (
-        f"the job's {theirs.count:,}" if theirs and theirs.count != own.count else "those of the other sites"
-    )
-    return JobProblem(
-        job_pb2.SITE_STATUS_FEATURES_DIFFER,
-        f"This site's {own.count:,} features differ from {other}. Check the file with `fedsc inspect`, "
-        "or have the operator list the features with `fedsc job create --features`.",
-    )
-
-
-def _set_aside(earlier: Sent | None, job: Notice) -> bool:
-    """The job settled on other features, so a corrected file may take the place of the first."""
-    settled = job.update.features
-    return (
-        earlier is not None
-        and job.update.HasField("features")
-        and (earlier.n_features, earlier.feature_digest) != (settled.count, settled.digest)
-    )
+    def stamp(self) -> object:
+        """Changes when a job that was stopped here might now pass."""
+        return self._policy.stamp(), self._records.requests.decisions()

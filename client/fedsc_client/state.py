@@ -50,8 +50,9 @@ class SiteState:
     def __init__(self, folder: Path) -> None:
         self._path = folder / "site.db"
         self._db = open_database(self._path, MIGRATIONS)
-        if not self._run("SELECT 1 FROM secret"):
-            self._run("INSERT INTO secret VALUES (?)", secrets.token_hex(32))
+        self._run(
+            "INSERT INTO secret SELECT ? WHERE NOT EXISTS (SELECT 1 FROM secret)", secrets.token_hex(32)
+        )
         self.secret_seed = int(self._run("SELECT seed FROM secret")[0][0], 16)
 
     def close(self) -> None:
@@ -61,16 +62,20 @@ class SiteState:
         with writing_to(self._path), self._db:
             return self._db.execute(sql, values).fetchall()
 
-    def save(self, saved: Saved) -> None:
-        self._run("INSERT INTO summaries VALUES (?, ?, ?, ?, ?)", *astuple(saved))
+    def save(self, saved: Saved) -> Saved:
+        """Gives what is kept. If a preview and the agent make one at the same time, the first stands."""
+        self._run("INSERT OR IGNORE INTO summaries VALUES (?, ?, ?, ?, ?)", *astuple(saved))
+        return self.saved_from(saved.inputs) or saved
 
     def saved_from(self, inputs: str) -> Saved | None:
         return next(
             (Saved(*row) for row in self._run("SELECT * FROM summaries WHERE inputs = ?", inputs)), None
         )
 
-    def saved_as(self, sha256: str, rows: str) -> Saved | None:
-        found = self._run("SELECT * FROM summaries WHERE sha256 = ? AND rows = ?", sha256, rows)
+    def saved_as(self, sha256: str, rows: str | None = None) -> Saved | None:
+        found = self._run(
+            "SELECT * FROM summaries WHERE sha256 = ? AND rows = coalesce(?, rows)", sha256, rows
+        )
         return Saved(*found[0]) if found else None
 
     def sent(self, job_id: str) -> Sent | None:

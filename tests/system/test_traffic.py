@@ -64,8 +64,8 @@ def test_one_summary_goes_up_one_assignment_comes_down_and_no_row_leaves(hub, tm
 def test_the_audit_catches_an_agent_that_sends_a_row(hub, tmp_path, monkeypatch):
     honest = steps.summarise
 
-    def leaky(own, settings, rng):
-        local = honest(own, settings, rng)
+    def leaky(own, *rest):
+        local = honest(own, *rest)
         local.summary.vectors[0] = -own[7] / np.linalg.norm(own[7])
         return local
 

@@ -2,7 +2,7 @@
 
 import typer
 
-from fedsc_cli.network import agent, coordinator, jobs, sites
+from fedsc_cli.network import agent, coordinator, jobs, review, sites
 
 
 def register(app: typer.Typer) -> None:
@@ -12,5 +12,6 @@ def register(app: typer.Typer) -> None:
     app.add_typer(jobs.app, name="job")
     site = typer.Typer(no_args_is_help=True, help="Run a site, or manage the sites of a consortium.")
     site.add_typer(agent.app)
+    site.add_typer(review.app)
     site.add_typer(sites.app)
     app.add_typer(site, name="site")

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedsc.errors import InputError
+from fedsc.errors import FedSCError, InputError
 from fedsc.io import ReadOptions
 from fedsc.resources import using
 from fedsc.wire.address import Address, Proxy
@@ -35,6 +36,12 @@ Out = Annotated[Path, typer.Option(metavar="DIR", help="Where labels, models and
 State = Annotated[
     Path | None,
     typer.Option(metavar="DIR", help="Key and summaries. Default: ~/.local/state/fedsc/sites/SITE."),
+]
+PolicyPath = Annotated[
+    Path | None,
+    typer.Option(
+        "--policy", metavar="FILE", help="What may leave. Default: policy.toml in the state, if there."
+    ),
 ]
 Name = Annotated[
     str | None, typer.Option(metavar="SITE", help="Default: the certificate's.", rich_help_panel=PANEL)
@@ -81,6 +88,7 @@ def run(
     data: Data,
     out: Out,
     state: State = None,
+    policy: PolicyPath = None,
     once: Annotated[bool, typer.Option("--once", help="Exit after one job.")] = False,
     patience: Annotated[
         float,
@@ -122,8 +130,9 @@ def run(
         log.warning("--seed is for tests: a coordinator that knows it can undo this site's sampling.")
     settings = AgentSettings(
         **vars(who),
-        datasets=_datasets(data, reading),
+        datasets=datasets_from(data, reading),
         out=out,
+        policy=policy,
         seed=seed,
         report=report,
         h5ad=h5ad,
@@ -141,6 +150,7 @@ def fetch(
     data: Data,
     out: Out,
     state: State = None,
+    policy: PolicyPath = None,
     report: Report = True,
     h5ad: H5ad = False,
     coordinator: Coordinator = None,
@@ -163,8 +173,9 @@ def fetch(
     who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
     settings = AgentSettings(
         **vars(who),
-        datasets=_datasets(data, reading),
+        datasets=datasets_from(data, reading),
         out=out,
+        policy=policy,
         report=report,
         h5ad=h5ad,
         once=True,
@@ -180,6 +191,7 @@ def check(
     data: Annotated[list[str] | None, typer.Option(metavar="[NAME=]FILE", help="As for `site run`.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="As for `site run`.")] = None,
     state: State = None,
+    policy: PolicyPath = None,
     coordinator: Coordinator = None,
     name: Name = None,
     proxy: ProxyUrl = None,
@@ -193,13 +205,15 @@ def check(
     """Test config, data, DNS, proxy, TLS and clock, and name the cure for each fault."""
     from fedsc_cli.network.identity import identify
     from fedsc_client.check import check_site
+    from fedsc_client.policy import PolicyFile
 
     who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
     via = f" through the proxy at {who.route.proxy.address}" if who.route.proxy else ""
     typer.echo(f"ok    {'config':<12} {who.site} dials {who.route.address}{via}")
     folders = {"state": who.state} | ({"out": out} if out else {})
     faults = 0
-    for finding in check_site(who.site, who.route, _datasets(data or [], reading), folders, time.time):
+    datasets, rules = datasets_from(data or [], reading), PolicyFile(who.state, policy)
+    for finding in check_site(who.site, who.route, datasets, folders, time.time, rules):
         typer.echo(f"{'ok  ' if finding.ok else 'FAIL'}  {finding.subject:<12} {finding.text}")
         faults += not finding.ok
     if faults:
@@ -208,24 +222,34 @@ def check(
 
 def _work(settings: "AgentSettings", threads: int | None, memory: str | None, scheduler: str | None) -> None:
     from fedsc_client.agent import opened
+    from fedsc_client.policy import PolicyFile
+    from fedsc_client.problems import unquoted
 
     def stop(*_: object) -> None:
         raise _Stop
 
+    policy = PolicyFile(settings.state, settings.policy).read()
+    if policy.require_noise and settings.seed is not None:
+        raise InputError("--seed is for tests, and the policy requires noise. Leave out --seed.")
     signal.signal(signal.SIGTERM, stop)
     try:
         with resources_from(threads, memory, scheduler) as resources:
             # A bad file should fail now, and not weeks later when the first job comes.
             for name in settings.datasets.files:
-                settings.datasets.read(name)
+                settings.datasets.read(name, policy.person_column)
             quiet = replace(resources, progress=None) if logs.is_json() else resources
             with using(quiet), opened(settings) as agent:
                 agent.run()
     except _Stop:
         log.info("Stopped.")
+    except FedSCError as error:
+        # A service's last words land in its log, and not before a person.
+        if logs.is_json() or not (settings.once or sys.stderr.isatty()):
+            error.args = (unquoted(str(error), "`fedsc site check`, or run this in a terminal"),)
+        raise
 
 
-def _datasets(data: list[str], reading: ReadOptions) -> "Datasets":
+def datasets_from(data: list[str], reading: ReadOptions) -> "Datasets":
     from fedsc.wire.jobs import DEFAULT_DATASET
     from fedsc_client.datasets import Datasets
 

@@ -13,11 +13,13 @@ from fedsc.io.atomic import write_text
 from fedsc.io.federation import read_sites, site_files
 from fedsc.io.limits import size_text
 from fedsc.io.table import counted, quoted
+from fedsc.privacy.preprocessing import require_row_by_row
 from fedsc.report import JobRecord, SiteRecord, export_result, job_report, write_site_outputs
 from fedsc.report.scores import class_names, score
 from fedsc.resources import using
 from fedsc_cli.offline.files import make_folder, protect, show_notes
 from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
+from fedsc_cli.offline.privacy import Delta, Epsilon, noise_terms
 from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
 
 if TYPE_CHECKING:
@@ -35,6 +37,8 @@ def simulate(
     clusters: Annotated[str, typer.Option(metavar="K|auto", help="How many clusters to find.")] = "auto",
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="How to cluster.")] = "default",
     seed: Annotated[int, typer.Option(help="The seed of the job and of every site.")] = 0,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
     max_local_clusters: Annotated[
         int | None, typer.Option(help="The most classes at any one site, for the published methods.")
     ] = None,
@@ -55,7 +59,14 @@ def simulate(
     recipe: Recipe,
 ) -> None:
     """Run a whole job in one process, with the code that the network runs."""
-    local = LocalSettings(method=method, max_local_clusters=max_local_clusters, affinity=local_affinity)
+    local = LocalSettings(
+        method=method,
+        max_local_clusters=max_local_clusters,
+        affinity=local_affinity,
+        **noise_terms(epsilon, delta),
+    )
+    if epsilon is not None:
+        require_row_by_row(recipe, reading)
     central = CentralSettings(method=method, n_clusters=_cluster_count(clusters), seed=seed)
     paths = site_files(files)
     protect(files, (out / f"{site}.{ending}" for site in paths for ending in ("labels.csv", "labelled.h5ad")))
@@ -148,6 +159,11 @@ def _show(record: JobRecord, run: "Simulation") -> None:
         )
     if len(run.sites) > _SITES_SHOWN:
         typer.echo(f"  and {len(run.sites) - _SITES_SHOWN:,} more")
+    if record.local.epsilon is not None:
+        typer.echo(
+            f"Each upload was differentially private, at epsilon {record.local.epsilon:g} and delta "
+            f"{record.local.delta:g}. The noise is fresh on each run, whatever the seed."
+        )
     if record.scores:
         typer.echo(str(record.scores))
     for warning in run.result.diagnostics.warnings:

@@ -1,0 +1,231 @@
+"""`fedsc site pending / preview / approve / reject / ledger`. None of them uses the network."""
+
+import getpass
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedsc.errors import InputError
+from fedsc.federated.settings import AFFINITIES, METHODS
+from fedsc.io import ReadOptions, Recipe, read_feature_list
+from fedsc.io.limits import size_text
+from fedsc.wire.names import check_name
+from fedsc_cli.network.agent import PolicyPath, State, datasets_from
+from fedsc_cli.network.options import Json
+from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
+from fedsc_cli.offline.privacy import Delta, Epsilon, noise_terms
+
+if TYPE_CHECKING:
+    from fedsc.wire.jobs import Task
+    from fedsc_client.preview import Preview
+    from fedsc_client.records import Records
+    from fedsc_client.requests import Request
+
+app = typer.Typer()
+
+_PANEL = "What leaves a site"
+_WITHOUT_JOB = "Without JOB: the terms to preview"
+Job = Annotated[str, typer.Argument(metavar="JOB")]
+Name = Annotated[
+    str | None, typer.Option(metavar="SITE", help="Finds the state, if this account has several.")
+]
+
+_TRAINING = (
+    "A training job sends feature statistics, then model weights in each round. They depend on the rounds "
+    "before, so they cannot be shown ahead. They have no noise, and reveal more than a summary does. "
+    "One approval covers all rounds, and the audit log gets the digest of each upload."
+)
+
+
+@app.command(rich_help_panel=_PANEL)
+def pending(state: State = None, name: Name = None, as_json: Json = False) -> None:
+    """List the jobs that wait for approval."""
+    from fedsc_client.policy import kind_of
+
+    with _records(state, name) as records:
+        requests = records.requests.pending()
+    if as_json:
+        listed = [
+            {"job": each.name, "kind": kind_of(each.task), "dataset": each.task.dataset}
+            | {"terms": each.task.kind.model_dump(mode="json"), "bytes": each.size, "sha256": each.key}
+            for each in requests
+        ]
+        typer.echo(json.dumps(listed, indent=2))
+        return
+    for request in requests:
+        typer.echo(f"{request.name}: {_terms(request.task)}; {size_text(request.size)}, {request.key[:12]}")
+    typer.echo("Next: fedsc site preview JOB" if requests else "No job waits for approval.")
+
+
+@app.command(rich_help_panel=_PANEL)
+@with_recipe_flags
+@with_reading_flags
+def preview(
+    job: Annotated[
+        str | None, typer.Argument(metavar="[JOB]", help="One that the agent has heard of.")
+    ] = None,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the page and the bytes go.")] = Path(),
+    state: State = None,
+    name: Name = None,
+    policy: PolicyPath = None,
+    data: Annotated[
+        list[str] | None,
+        typer.Option(metavar="[NAME=]FILE", help="As for `site run`.", rich_help_panel=_WITHOUT_JOB),
+    ] = None,
+    dataset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of several.", rich_help_panel=_WITHOUT_JOB)
+    ] = None,
+    method: Annotated[str, typer.Option(metavar="|".join(METHODS), rich_help_panel=_WITHOUT_JOB)] = "default",
+    max_local_clusters: Annotated[int | None, typer.Option(rich_help_panel=_WITHOUT_JOB)] = None,
+    local_affinity: Annotated[
+        str, typer.Option(metavar="|".join(AFFINITIES), rich_help_panel=_WITHOUT_JOB)
+    ] = "ssc",
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    features: FeatureList = None,
+    *,
+    reading: ReadOptions,
+    recipe: Recipe,
+) -> None:
+    """Show the very bytes that a job would send, and how close they come to your rows."""
+    from fedsc.wire.jobs import Clustering, Task, checked
+    from fedsc_client import reviewing
+    from fedsc_client.policy import PolicyFile
+    from fedsc_client.records import open_records
+
+    if job is not None:
+        with _records(state, name) as records:
+            request = records.requests.named(check_name(job, "job"))
+            typer.echo(f"Job {job} ({request.standing}): {_terms(request.task)}.")
+            if isinstance(request.task.kind, Clustering):
+                _show(reviewing.preview_request(records, request), out, job)
+            else:
+                typer.echo(_TRAINING)
+            records.requests.mark_previewed(request)
+        if request.standing == "pending":
+            typer.echo(f"Next: fedsc site approve {job}, or fedsc site reject {job}")
+        return
+
+    if not data:
+        raise InputError(
+            "Name a JOB from `fedsc site pending`, or give --data FILE to preview a job to come."
+        )
+    datasets = datasets_from(data, reading)
+    if dataset not in datasets.files and (dataset or len(datasets.files) > 1):
+        raise InputError(f"Choose one of {', '.join(datasets.files)} with --dataset.")
+    terms = {"method": method, "max_local_clusters": max_local_clusters, "affinity": local_affinity}
+    task = checked(
+        Task,
+        dataset=dataset or next(iter(datasets.files)),
+        features=tuple(read_feature_list(features)) if features else (),
+        recipe_json=recipe.model_dump_json(),
+        kind=checked(Clustering, **terms, **noise_terms(epsilon, delta)),
+    )
+    folder = _folder(state, name)
+    rules = PolicyFile(folder, policy).read()
+    with open_records(folder) as records:
+        shown = reviewing.preview_task(records, rules, datasets, task)
+    typer.echo(f"A job of {_terms(task)} would get these bytes, while the file and the policy stay the same.")
+    _show(shown, out, task.dataset)
+
+
+@app.command(rich_help_panel=_PANEL)
+def approve(job: Job, state: State = None, name: Name = None) -> None:
+    """Let a job have the bytes that the preview shows, and no others."""
+    request = _decide(job, state, name, approved=True)
+    typer.echo(f"Approved {job} ({request.key[:12]}). A running agent goes on within 10 seconds.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def reject(job: Job, state: State = None, name: Name = None) -> None:
+    """Refuse a job. The operator learns only that it was rejected."""
+    _decide(job, state, name, approved=False)
+    typer.echo(f"Rejected {job}. Nothing more leaves for it.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def ledger(state: State = None, name: Name = None, policy: PolicyPath = None, as_json: Json = False) -> None:
+    """Show what each data set has released, beside the policy's limits."""
+    from fedsc_client.policy import PolicyFile
+
+    with _records(state, name) as records:
+        spent = records.ledger.spent()
+    rules = PolicyFile(_folder(state, name), policy).read()
+    if as_json:
+        totals = {
+            dataset: {"releases": own.releases, "without_noise": own.without_noise}
+            | {"epsilon": None if own.without_noise else own.epsilon(rules.delta), "delta": rules.delta}
+            for dataset, own in spent.items()
+        }
+        typer.echo(json.dumps(totals, indent=2))
+        return
+    for dataset, own in spent.items():
+        parts = [f"{dataset}: {own.releases} of {rules.max_releases} releases"]
+        if own.rho:
+            total = f"epsilon {own.epsilon(rules.delta):.3g} of {rules.total_epsilon:g}"
+            parts.append(f"those with noise add up to {total}, at delta {rules.delta:g}")
+        if own.without_noise:
+            parts.append(f"{own.without_noise} had no noise, so no epsilon holds for the data set")
+        typer.echo("; ".join(parts) + ".")
+    if not spent:
+        typer.echo("Nothing has been released.")
+
+
+def _decide(job: str, state: Path | None, name: str | None, *, approved: bool) -> "Request":
+    from fedsc_client.reviewing import decide
+
+    account = "unknown"
+    with suppress(KeyError, OSError):  # A container's user may have no name.
+        account = getpass.getuser()
+    with _records(state, name) as records:
+        return decide(records, check_name(job, "job"), account, approved=approved)
+
+
+def _show(shown: "Preview", out: Path, name: str) -> None:
+    from fedsc_client.preview import write_preview
+
+    page, table, payload = write_preview(shown, out, name)
+    typer.echo("\n".join(f"  {sentence}" for sentence in shown.sentences()))
+    typer.echo(f"Pictures: {page}\nVectors:  {table}\nBytes:    {payload}")
+
+
+def _terms(task: "Task") -> str:
+    from fedsc.wire.jobs import Clustering
+
+    where = f"on the data set {task.dataset}"
+    where += f", with {len(task.features):,} listed features" if task.features else ""
+    if not isinstance(task.kind, Clustering):
+        return f"training {where}, without noise"
+    asked = task.kind.local_settings()
+    noise = (
+        "without noise" if asked.epsilon is None else f"at epsilon {asked.epsilon:g}, delta {asked.delta:g}"
+    )
+    return f"clustering ({asked.method}) {where}, {noise}"
+
+
+def _folder(state: Path | None, name: str | None) -> Path:
+    from fedsc.wire.disk import lasting_folder
+    from fedsc_cli.network.identity import default_state
+
+    if state or name:
+        return state or default_state(name or "")
+    folders = sorted(path for path in (lasting_folder() / "sites").glob("*") if path.is_dir())
+    if len(folders) != 1:
+        have = f"the sites {', '.join(path.name for path in folders)}" if folders else "no site yet"
+        raise InputError(f"This account has {have}. Pass the agent's --state DIR or --name SITE.")
+    return folders[0]
+
+
+@contextmanager
+def _records(state: Path | None, name: str | None) -> Iterator["Records"]:
+    from fedsc_client.records import open_records
+
+    folder = _folder(state, name)
+    if not (folder / "site.db").exists():
+        raise InputError(f"No agent has run in {folder}. Pass the agent's --state DIR or --name SITE.")
+    with open_records(folder) as records:
+        yield records

@@ -1,0 +1,191 @@
+"""What a site allows. A job has no field for any of these limits, so it cannot loosen them."""
+
+import difflib
+import tomllib
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from fedsc.errors import InputError
+from fedsc.federated.settings import DEFAULT_DELTA, METHODS, LocalSettings
+from fedsc.io.table import counted, quoted
+from fedsc.privacy.accounting import rho_of
+from fedsc.privacy.ledger import Spent
+from fedsc.v1 import job_pb2
+from fedsc.wire.jobs import Clustering, Task
+from fedsc_client.problems import JobProblem
+
+#: In the state folder, this file is the policy unless another is named.
+FILE_NAME = "policy.toml"
+_MOST_BYTES = 1 << 20
+
+Count = Annotated[int, Field(ge=1)]
+Epsilon = Annotated[float, Field(ge=0.001, le=100)]
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
+
+    version: Literal[1] = 1
+    kinds: list[Literal["clustering", "training"]] = ["clustering"]
+    #: Of clustering.
+    methods: list[str] = list(METHODS)
+    #: None allows each data set that the agent is given.
+    datasets: list[str] | None = None
+    min_cluster_rows: Count = LocalSettings.min_cluster_rows
+    rows_per_vector: Count = LocalSettings.rows_per_vector
+    min_distance: Annotated[float, Field(ge=0, le=1)] = LocalSettings.min_distance
+    #: Of one upload.
+    max_bytes: Count = 64 << 20
+    #: Of each data set, ever. Sending saved bytes again is no release.
+    max_releases: Annotated[int, Field(ge=0)] = 5
+    require_noise: bool = False
+    #: Of one job, and of all of a data set's jobs together. Both are taken at `delta`.
+    max_epsilon: Epsilon = 10
+    total_epsilon: Epsilon = 20
+    delta: Annotated[float, Field(ge=1e-30, le=0.01)] = DEFAULT_DELTA
+    require_approval: bool = False
+    person_column: Annotated[str, Field(min_length=1)] | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if unknown := [method for method in self.methods if method not in METHODS]:
+            raise ValueError(f"methods: {quoted(unknown[0])} is not one of {', '.join(METHODS)}")
+        if self.min_cluster_rows == self.rows_per_vector == 1 and self.min_distance:
+            raise ValueError("clusters of one row upload that row. If you mean it, set min_distance = 0 too")
+        if "training" in self.kinds and (self.require_noise or self.person_column):
+            raise ValueError(
+                "training adds no noise and does not count people. Take it out of kinds, or leave out "
+                "require_noise and person_column"
+            )
+        return self
+
+    def local_settings(self, task: Task) -> LocalSettings:
+        assert isinstance(task.kind, Clustering)
+        return replace(
+            task.kind.local_settings(),
+            min_cluster_rows=self.min_cluster_rows,
+            rows_per_vector=self.rows_per_vector,
+            min_distance=self.min_distance,
+        )
+
+    def check_access(self, task: Task) -> None:
+        """Whether the job may have the file read at all."""
+        if kind_of(task) not in self.kinds:
+            raise _refusal(job_pb2.SITE_STATUS_POLICY_KIND, f"{kind_of(task)} jobs", "add it to kinds")
+        if self.datasets is not None and task.dataset not in self.datasets:
+            raise _refusal(
+                job_pb2.SITE_STATUS_POLICY_DATASET,
+                f"jobs on the data set {task.dataset}",
+                "add it to datasets",
+            )
+
+    def check_terms(self, task: Task) -> None:
+        self.check_access(task)
+        if isinstance(task.kind, Clustering) and task.kind.method not in self.methods:
+            raise _refusal(
+                job_pb2.SITE_STATUS_POLICY_METHOD, f"the method {task.kind.method}", "add it to methods"
+            )
+        rho = loss_of(task)
+        if rho is None and self.require_noise:
+            raise _refusal(job_pb2.SITE_STATUS_POLICY_NOISE, "jobs without --epsilon", "unset require_noise")
+        if rho is not None and rho > rho_of(self.max_epsilon, self.delta):
+            raise _refusal(
+                job_pb2.SITE_STATUS_POLICY_NOISE,
+                f"a job weaker than epsilon {self.max_epsilon:g} at delta {self.delta:g}",
+                "raise max_epsilon",
+            )
+
+    def check_budget(self, task: Task, spent: Spent) -> None:
+        """Whether the data set can afford one more release."""
+        if spent.releases >= self.max_releases:
+            raise _refusal(
+                job_pb2.SITE_STATUS_POLICY_BUDGET,
+                f"more than {counted(self.max_releases, 'release')} of the data set {task.dataset}",
+                "raise max_releases",
+            )
+        rho = loss_of(task)
+        if rho is not None and spent.rho + rho > rho_of(self.total_epsilon, self.delta):
+            raise _refusal(
+                job_pb2.SITE_STATUS_POLICY_BUDGET,
+                f"the data set {task.dataset} to reach a total epsilon of "
+                f"{spent.plus(rho).epsilon(self.delta):.3g}",
+                "raise total_epsilon",
+            )
+
+    def check_size(self, size: int) -> None:
+        if size > self.max_bytes:
+            raise _refusal(job_pb2.SITE_STATUS_POLICY_SIZE, f"an upload of {size:,} bytes", "raise max_bytes")
+
+
+def kind_of(task: Task) -> str:
+    return "clustering" if isinstance(task.kind, Clustering) else "training"
+
+
+def loss_of(task: Task) -> float | None:
+    """The job's privacy loss, as rho. None if it has no noise."""
+    if not isinstance(task.kind, Clustering):
+        return None
+    settings = task.kind.local_settings()
+    return None if settings.epsilon is None else rho_of(settings.epsilon, settings.delta)
+
+
+def _refusal(status: job_pb2.SiteStatus.ValueType, what: str, cure: str) -> JobProblem:
+    return JobProblem(status, f"This site's policy does not allow {what}. To allow it, {cure} in the policy.")
+
+
+class PolicyFile:
+    """Read afresh for each decision, so that a change needs no restart."""
+
+    def __init__(self, state: Path, named: Path | None = None) -> None:
+        self.path = named or state / FILE_NAME
+        self._needed = named is not None
+
+    def read(self) -> Policy:
+        """Once there has been a file, a missing or faulty one allows nothing."""
+        try:
+            with self.path.open("rb") as file:
+                data = file.read(_MOST_BYTES + 1)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError | NotADirectoryError) and not self._needed:
+                return Policy()
+            raise InputError(
+                f"Cannot read the policy {self.path}: {error.strerror}. Check the path."
+            ) from None
+        self._needed = True
+        if len(data) > _MOST_BYTES:
+            raise InputError(f"{self.path} is too large to be a policy. Check the path.")
+        try:
+            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+            table = tomllib.loads(text)
+        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
+            raise InputError(
+                f"The policy {self.path} is not valid TOML: {error}. Write each line as name = value."
+            ) from None
+        if "version" not in table:
+            # An editor empties a file before it writes it, and that moment must not mean the defaults.
+            raise InputError(f"The policy {self.path} states no version. Start it with: version = 1")
+        try:
+            return Policy.model_validate(table)
+        except ValidationError as error:
+            raise InputError(f"The policy {self.path} is faulty: {_fault(error)}") from None
+
+    def stamp(self) -> object:
+        try:
+            return self.read()
+        except InputError as error:
+            return str(error)
+
+
+def _fault(error: ValidationError) -> str:
+    fault = error.errors()[0]
+    key = str(fault["loc"][0]) if fault["loc"] else ""
+    if key == "version":
+        return "this fedsc knows only version = 1. Correct it, or upgrade fedsc."
+    if fault["type"] == "extra_forbidden":
+        close = difflib.get_close_matches(key.lower(), Policy.model_fields, 1)
+        cure = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(Policy.model_fields)}."
+        return f"no setting is called {quoted(key)}. {cure}"
+    return f"{key} {fault['msg'].removeprefix('Input ').removeprefix('Value error, ')}.".strip()

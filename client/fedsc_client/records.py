@@ -1,0 +1,34 @@
+"""All that a site keeps in its state folder, opened together."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedsc.privacy import audit
+from fedsc.privacy.ledger import Ledger
+from fedsc.wire.disk import writing_to
+from fedsc_client.requests import Requests
+from fedsc_client.state import SiteState
+
+
+@dataclass(frozen=True)
+class Records:
+    state: SiteState
+    requests: Requests
+    ledger: Ledger
+    audit: audit.AuditLog
+
+
+@contextmanager
+def open_records(folder: Path, clock: Callable[[], float] = time.time) -> Iterator[Records]:
+    with writing_to(folder):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        yield Records(
+            stack.enter_context(closing(SiteState(folder))),
+            stack.enter_context(closing(Requests(folder))),
+            stack.enter_context(closing(Ledger(folder / "ledger.db"))),
+            audit.AuditLog(folder / audit.FILE_NAME, clock),
+        )

@@ -1,0 +1,108 @@
+"""What each job has asked of a site, and what a person there has decided about it."""
+
+import enum
+from dataclasses import astuple, dataclass
+from pathlib import Path
+
+from fedsc.errors import InputError
+from fedsc.v1 import job_pb2
+from fedsc.wire.disk import open_database, writing_to
+from fedsc.wire.jobs import Task
+
+#: Append only: a database's version is how many of these it has had.
+_MIGRATIONS = (
+    """
+    CREATE TABLE requests (
+        job_id TEXT PRIMARY KEY, name TEXT NOT NULL, task_bytes BLOB NOT NULL, source TEXT NOT NULL,
+        key TEXT NOT NULL, size INTEGER NOT NULL, standing TEXT NOT NULL, previewed TEXT NOT NULL
+    )
+    """,
+)
+
+
+class Standing(enum.StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    #: The policy asked for no approval.
+    ALLOWED = "allowed"
+    #: The job stopped taking uploads before anyone decided.
+    CLOSED = "closed"
+
+
+@dataclass(frozen=True)
+class Request:
+    job_id: str
+    name: str
+    task_bytes: bytes
+    #: Where the rows are and how they are read: `Source` as JSON.
+    source: str
+    #: What a decision is about: the digest of a summary, or a whole training job.
+    key: str
+    size: int
+    standing: str
+    #: The key at the last preview.
+    previewed: str = ""
+
+    @property
+    def task(self) -> Task:
+        return Task.from_message(job_pb2.Task.FromString(self.task_bytes))
+
+
+class Requests:
+    """The agent and the commands that review its jobs have it open at the same time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "requests.db"
+        self._db = open_database(self._path, _MIGRATIONS)
+
+    def close(self) -> None:
+        self._db.close()
+
+    def enter(self, request: Request) -> Request:
+        """How the request now stands. An approval lapses if the key changes, and a rejection does not."""
+        (entered,) = self._run(
+            """
+            INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (job_id) DO UPDATE SET
+                task_bytes = excluded.task_bytes, source = excluded.source, key = excluded.key,
+                size = excluded.size,
+                standing = CASE WHEN standing = 'rejected' OR (standing = 'approved' AND key = excluded.key)
+                    THEN standing ELSE excluded.standing END
+            RETURNING *
+            """,
+            *astuple(request),
+        )
+        return entered
+
+    def pending(self) -> list[Request]:
+        return self._run("SELECT * FROM requests WHERE standing = 'pending' ORDER BY rowid")
+
+    def named(self, name: str) -> Request:
+        """The latest, since a name can be used again."""
+        found = self._run("SELECT * FROM requests WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)
+        if not found:
+            raise InputError(
+                f"No job called {name} has asked this site for an upload that its policy allows. "
+                "See `fedsc site pending`, and check that the agent is running."
+            )
+        return found[0]
+
+    def decide(self, request: Request, standing: Standing) -> None:
+        sql = "UPDATE requests SET standing = ? WHERE job_id = ? AND key = ? RETURNING *"
+        if not self._run(sql, standing, request.job_id, request.key):
+            raise InputError(f"The upload of job {request.name} has just changed. Preview it again.")
+
+    def mark_previewed(self, request: Request) -> None:
+        self._run("UPDATE requests SET previewed = ? WHERE job_id = ?", request.key, request.job_id)
+
+    def lapse(self, job_id: str) -> None:
+        self._run("UPDATE requests SET standing = 'closed' WHERE job_id = ? AND standing = 'pending'", job_id)
+
+    def decisions(self) -> object:
+        """Changes when a person decides anything."""
+        found = self._run("SELECT * FROM requests WHERE standing IN ('approved', 'rejected') ORDER BY rowid")
+        return [(request.job_id, request.key, request.standing) for request in found]
+
+    def _run(self, sql: str, *values: object) -> list[Request]:
+        with writing_to(self._path), self._db:
+            return [Request(*row) for row in self._db.execute(sql, values).fetchall()]

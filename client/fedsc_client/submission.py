@@ -1,0 +1,96 @@
+"""Handing a summary to a job, through the gate."""
+
+import logging
+
+import grpc
+
+from fedsc.v1 import job_pb2
+from fedsc.v1.site_pb2 import Receipt, SummaryHeader
+from fedsc.wire.chunks import announce
+from fedsc.wire.jobs import Task
+from fedsc.wire.names import printable
+from fedsc_client.link import Link, Notice
+from fedsc_client.problems import JobProblem
+from fedsc_client.release import Gate
+from fedsc_client.state import Sent, SiteState
+
+log = logging.getLogger(__name__)
+
+_REFUSED = {
+    grpc.StatusCode.OUT_OF_RANGE: job_pb2.SITE_STATUS_OVER_LIMIT,
+    grpc.StatusCode.INVALID_ARGUMENT: job_pb2.SITE_STATUS_ERROR,
+    grpc.StatusCode.NOT_FOUND: job_pb2.SITE_STATUS_ERROR,
+}
+
+
+def submit(
+    gate: Gate,
+    link: Link,
+    state: SiteState,
+    job: Notice,
+    task: Task,
+    summary: bytes,
+    features: job_pb2.Features,
+) -> int:
+    """Send a summary if the job wants it, and never a second, different one. Gives the bytes sent."""
+    header = SummaryHeader(job_id=job.id, summary=announce(summary), features=features)
+    sent = Sent(header.summary.sha256, features.count, features.digest)
+    earlier = state.sent(job.id)
+    if earlier not in (None, sent) and not _set_aside(earlier, job):
+        raise JobProblem(
+            job_pb2.SITE_STATUS_DATA_CHANGED,
+            "The data or the seed changed after this site's summary was sent, and a job gets only one. "
+            "Put the old file back, or ask the operator for a new job.",
+        )
+
+    def send() -> tuple[Receipt.Verdict.ValueType, int]:
+        # The offer has the summary's size and digest, so it too must pass the gate.
+        if (verdict := link.offer(header)) != Receipt.VERDICT_WANTED:
+            return verdict, 0
+        state.mark_sent(job.id, sent)
+        verdict = link.submit(header, summary)
+        log.info("Sent a summary of %d bytes.", len(summary), extra={"job": job.name, "sha256": sent.sha256})
+        return verdict, len(summary)
+
+    try:
+        if held := job.update.summary_sha256:
+            verdict, size = Receipt.VERDICT_STORED if held == sent.sha256 else Receipt.VERDICT_CONFLICT, 0
+        else:
+            verdict, size = gate.release(job, task, summary, send)
+    except grpc.RpcError as error:
+        if error.code() not in _REFUSED:
+            raise
+        raise JobProblem(_REFUSED[error.code()], printable(error.details() or "")) from None
+
+    if verdict == Receipt.VERDICT_CONFLICT:
+        raise JobProblem(
+            job_pb2.SITE_STATUS_DATA_CHANGED,
+            "The job already holds a different summary under this site's name, and keeps it. Give each "
+            "site a name of its own; for new data, ask the operator for a new job.",
+        )
+    if verdict == Receipt.VERDICT_FEATURES_DIFFER:
+        raise features_differ(features)
+    if verdict == Receipt.VERDICT_LATE:
+        log.info("The job takes no more summaries. Labels will still come.", extra={"job": job.name})
+    return size
+
+
+def features_differ(own: job_pb2.Features, theirs: job_pb2.Features | None = None) -> JobProblem:
+    other = (
+        f"the job's {theirs.count:,}" if theirs and theirs.count != own.count else "those of the other sites"
+    )
+    return JobProblem(
+        job_pb2.SITE_STATUS_FEATURES_DIFFER,
+        f"This site's {own.count:,} features differ from {other}. Check the file with `fedsc inspect`, "
+        "or have the operator list the features with `fedsc job create --features`.",
+    )
+
+
+def _set_aside(earlier: Sent | None, job: Notice) -> bool:
+    """The job settled on other features, so a corrected file may take the place of the first."""
+    settled = job.update.features
+    return (
+        earlier is not None
+        and job.update.HasField("features")
+        and (earlier.n_features, earlier.feature_digest) != (settled.count, settled.digest)
+    )
