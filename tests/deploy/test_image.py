@@ -1,0 +1,93 @@
+"""The parts of the image that need no container engine."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tomllib
+
+import pytest
+
+from tests.deploy.machines import DEPLOY, ROOT
+
+_JOBS_AFTER_WARMING = """
+import gc
+
+from numba.core.dispatcher import Dispatcher
+from sklearn.datasets import load_digits
+
+from deploy.warm import warm
+from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
+from fedsc.federated.simulation import simulate
+
+def compiled():
+    kernels = [found for found in gc.get_objects() if issubclass(type(found), Dispatcher)]
+    return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
+
+warm()
+before, rows = compiled(), load_digits().data
+for method in METHODS:
+    sites = {str(site): rows[site::6] for site in range(3)}
+    local = LocalSettings(method=method, max_local_clusters=4)
+    simulate(sites, local, CentralSettings(method=method, n_clusters=3))
+assert before and compiled() == before, compiled() - before
+"""
+
+
+def test_no_method_needs_a_kernel_that_warming_left_out():
+    done = subprocess.run(
+        [sys.executable, "-c", _JOBS_AFTER_WARMING], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def test_commands_get_one_writable_copy_of_the_kernels(tmp_path):
+    for folder in ("bin", "kernels", "tmp"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "kernels" / "built").touch()
+    launcher = shutil.copy(DEPLOY / "with-kernels", tmp_path / "bin")
+
+    def launch(script, **variables):
+        environment = {"PATH": os.defpath, "TMPDIR": str(tmp_path / "tmp"), **variables}
+        return subprocess.check_output([launcher, "sh", "-euc", script], env=environment, text=True).split()
+
+    assert launch('touch "$NUMBA_CACHE_DIR/later"; echo $NUMBA_CPU_NAME') in (["x86-64-v3"], ["generic"])
+    assert launch('ls "$NUMBA_CACHE_DIR"') == ["built", "later"]
+    assert not (tmp_path / "kernels" / "later").exists()
+    own = {"NUMBA_CACHE_DIR": "mine", "NUMBA_CPU_NAME": "znver4"}
+    assert launch("echo $NUMBA_CACHE_DIR $NUMBA_CPU_NAME", **own) == list(own.values())
+
+
+def test_the_image_does_not_run_as_root():
+    assert re.findall(r"^USER (\d+)", (DEPLOY / "Dockerfile").read_text(), re.M)[-1] != "0"
+
+
+def in_context(path):
+    """Docker's rule: the last pattern that matches the path, or a folder above it, decides."""
+    included = True
+    for line in (ROOT / ".dockerignore").read_text().splitlines():
+        pattern = re.escape(line.removeprefix("!")).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*")
+        if re.fullmatch(f"{pattern}(/.*)?", path):
+            included = line.startswith("!")
+    return included
+
+
+def test_the_build_context_holds_every_file_of_the_packages():
+    build = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]
+    files = [
+        path.relative_to(ROOT).as_posix()
+        for package in build["targets"]["wheel"]["packages"]
+        for path in (ROOT / package).rglob("*")
+        if path.is_file() and "__pycache__" not in path.parts
+    ]
+    files += set(re.findall(r"deploy/[\w.-]+", (DEPLOY / "Dockerfile").read_text())) - {"deploy/Dockerfile"}
+    assert [name for name in files if not in_context(name)] == []
+
+
+@pytest.mark.parametrize(
+    "path",
+    ["north.invitation", "server/state/authority.pem", "deploy/admin.credential", "cli/rows.csv", ".env"],
+)
+def test_the_build_context_holds_no_key_and_no_rows(path):
+    assert not in_context(path)
