@@ -38,10 +38,11 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 warnings.warn(" ".join(table.notes), stacklevel=4)
                 X = X.loc[:, [str(name) in (table.features or ()) for name in X.columns]]
         # The steps check that values are finite as they read them, which saves a pass over the data.
-        return validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False)
+        least = {"ensure_min_samples": 2, "ensure_min_features": 2} if reset else {}
+        return validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=False, **least)
 
     def _fit(self, X: Any, sites: Any, local: LocalSettings) -> Self:
-        if isinstance(self.n_clusters, str) and self.n_clusters != "auto":
+        if self.n_clusters != "auto" and not isinstance(self.n_clusters, Integral):
             raise InputError(f'n_clusters must be a whole number or "auto", not {self.n_clusters!r}.')
         count = None if isinstance(self.n_clusters, str) else self.n_clusters
         seed = self.random_state

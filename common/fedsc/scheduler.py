@@ -34,5 +34,5 @@ def run_on_scheduler(address: str, task: Callable[[Item], Result], items: Iterab
             yield from in_order(lambda item: client.submit(task, item, pure=False), items, ahead)
         except (distributed.KilledWorker, distributed.client.FutureCancelledError, OSError):
             raise FedSCError(
-                f"The Dask cluster at {address} lost a task. Check its workers' memory and logs, and run again."
+                f"The Dask cluster at {address} lost a task. Check its workers' logs, and run again."
             ) from None

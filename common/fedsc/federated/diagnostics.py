@@ -17,7 +17,9 @@ _KEPT_SHARE = 0.8
 _LEAST_QUALITY = 0.25
 # Site effects that outweigh the clusters are only a worry while the clusters are not plain.
 _PLAIN_QUALITY = 0.6
-_ONE_TO_ONE = 0.9
+# Plain clusters follow the sites when they do so almost wholly; faint ones, when they do so mostly.
+_FAINT_QUALITY = 0.4
+_WHOLLY, _MOSTLY = 0.9, 0.6
 # Sites of one class each are told from sites with quirks by their likeness to other sites.
 _MOSTLY_WITHIN_SITES = 0.8
 
@@ -50,10 +52,10 @@ def diagnose(
     warnings = []
     if grouping.quality < _LEAST_QUALITY:
         warnings.append(NO_STRUCTURE)
-    elif offsets is not None and grouping.quality < _PLAIN_QUALITY:
-        if offsets[sites].var(axis=0).sum() > model.means[grouping.labels].var(axis=0).sum():
-            warnings.append(SITES_OUTWEIGH)
-    if _follows_sites(crosstab(sites, grouping.labels)) and not _sites_alike(grouping, sites):
+    elif grouping.quality < _PLAIN_QUALITY and _sites_outweigh(model, grouping.labels, offsets, sites):
+        warnings.append(SITES_OUTWEIGH)
+    least = _MOSTLY if grouping.quality < _FAINT_QUALITY else _WHOLLY
+    if _follows_sites(crosstab(sites, grouping.labels), least) and not _sites_alike(grouping, sites):
         warnings.append(FOLLOWS_SITES)
     if asked is not None and model.n_clusters < asked:
         warnings.append(f"Only {model.n_clusters} distinct clusters were found, of the {asked} asked for.")
@@ -70,11 +72,15 @@ def diagnose(
     )
 
 
-def _follows_sites(table: Floats) -> bool:
-    """Whether a site tells the cluster, or a cluster the site, far better than a guess would."""
+def _sites_outweigh(model: GlobalModel, labels: Ints, offsets: Floats | None, sites: Ints) -> bool:
+    return offsets is not None and offsets[sites].var(axis=0).sum() > model.means[labels].var(axis=0).sum()
+
+
+def _follows_sites(table: Floats, least: float) -> bool:
+    """Whether the site tells the cluster, or the reverse, in `least` of the cases that a guess misses."""
     for counts in (table, table.T):
         guess, told = counts.sum(axis=0).max(), counts.max(axis=1).sum()
-        if told - guess > _ONE_TO_ONE * (counts.sum() - guess) > 0:
+        if told - guess > least * (counts.sum() - guess) > 0:
             return True
     return False
 

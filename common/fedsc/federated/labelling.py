@@ -17,6 +17,7 @@ from fedsc.federated.values import (
     SiteAssignment,
     SiteModel,
 )
+from fedsc.subspace.arrays import Mask
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
 # own class shares matter.
@@ -34,11 +35,11 @@ def label_site(
     """Label the rows that a site summarised. `local` is None if its summary is not in the result."""
     _check_features(rows, assignment.model)
     if local is None or not len(assignment.labels):
-        site = adapt(rows, None, assignment)
+        site = _adapt(rows, None, assignment)
         return label(rows, site), site
     if len(assignment.labels) != local.summary.n_clusters or len(local.clusters) != rows.shape[0]:
         raise InputError("The assignment does not fit the site's saved summary. Run the job again.")
-    site = adapt(rows, assignment.labels[local.clusters[local.clusters >= 0]], assignment)
+    site = _adapt(rows, assignment.labels[local.clusters[local.clusters >= 0]], assignment)
     return label(rows, site) if assignment.model.reassign else _inherit(rows, local, assignment, site), site
 
 
@@ -49,7 +50,7 @@ def _inherit(rows: Rows, local: LocalResult, assignment: SiteAssignment, site: S
     labels = assignment.labels[local.clusters]
     confidence = odds[local.clusters, labels]
     apart = np.flatnonzero(local.clusters < 0)
-    if len(apart) > len(labels) // 2:
+    if len(apart) > len(labels) // 2:  # a large site's rows beyond its sample: too many to copy
         found = label(rows, site)
         labels[apart], confidence[apart] = found.labels[apart], found.confidence[apart]
     elif len(apart):
@@ -58,7 +59,7 @@ def _inherit(rows: Rows, local: LocalResult, assignment: SiteAssignment, site: S
     return Labelling(labels, confidence)
 
 
-def adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteModel:
+def _adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteModel:
     """Learn the site's class shares, and its offset if the coordinator could not.
 
     `given` has the labels that rows have through their local clusters.
@@ -76,51 +77,49 @@ def adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteMod
         offset = _own_offset(model, points)
     scores = _scores(model, points if offset is None else points - offset)
     shares = np.full(model.n_clusters, 1 / model.n_clusters)
-    if given is not None and np.any(given >= 0):
-        shares = np.bincount(given[given >= 0], minlength=model.n_clusters) / np.sum(given >= 0)
+    if given is not None and len(given):
+        shares = np.bincount(given, minlength=model.n_clusters) / len(given)
     for _ in range(_ROUNDS):
         shares = _odds(scores + np.log(shares + _LEAST_SHARE)).mean(axis=0)
     return SiteModel(model, shares.astype(np.float32), offset)
 
 
-def label(rows: Rows, site: SiteModel, fixed: Ints | None = None) -> Labelling:
-    """Each row's likeliest cluster, but for rows whose label is `fixed` at 0 or more."""
+def label(rows: Rows, site: SiteModel) -> Labelling:
+    """Each row's likeliest cluster."""
     _check_features(rows, site.model)
-    if rows.shape[0] == 0:
-        return Labelling(np.empty(0, np.int32), np.empty(0, np.float32))
-    fixed = np.full(rows.shape[0], -1, np.int32) if fixed is None else fixed
-    labels, confidence = zip(
-        *over_blocks(partial(_label_block, site), "Labelling", sliceable(rows), fixed), strict=True
+    found = over_blocks(partial(_label_block, site), sliceable(rows), "Labelling")
+    return Labelling(
+        np.concatenate([block.labels for block in found]),
+        np.concatenate([block.confidence for block in found]),
     )
-    return Labelling(np.concatenate(labels), np.concatenate(confidence))
 
 
-def _label_block(site: SiteModel, block: tuple[Rows, ...]) -> tuple[Ints, Floats]:
-    rows, fixed = block
+def _label_block(site: SiteModel, rows: Rows) -> Labelling:
     points, real = _placed(site.model, rows)
     scores = _scores(site.model, points if site.offset is None else points - site.offset)
     if site.shares is not None:
         scores += np.log(site.shares + _LEAST_SHARE)
-    labels = np.where(fixed < 0, scores.argmax(axis=1), fixed)
-    confidence = _odds(scores / _CAUTION)[np.arange(len(labels)), labels]
-    return np.where(real, labels, -1).astype(np.int32), (confidence * real).astype(np.float32)
+    labels = np.where(real, scores.argmax(axis=1), -1).astype(np.int32)
+    return Labelling(labels, _odds(scores / _CAUTION).max(axis=1) * real)
 
 
-def _placed(model: GlobalModel, rows: Rows) -> tuple[Floats, Ints]:
+def _placed(model: GlobalModel, rows: Rows) -> tuple[Floats, Mask]:
     """The rows' coordinates, and which of them have a direction."""
     points = directions(rows)
     real = points.any(axis=1) if isinstance(points, np.ndarray) else abs(points).sum(axis=1) > 0
-    return coordinates(model, points), real
+    return coordinates(model, points), np.asarray(real)
 
 
 def _scores(model: GlobalModel, points: Floats) -> Floats:
-    return np.float32(-_SHARPNESS) * np.log(distances(model, points) + np.float32(1e-12))
+    scores: Floats = np.float32(-_SHARPNESS) * np.log(distances(model, points) + np.float32(1e-12))
+    return scores
 
 
 def _odds(scores: Floats) -> Floats:
     # The floor keeps clear of denormal numbers, on which exp is many times slower.
     odds: Floats = np.exp(np.maximum(scores - scores.max(axis=1, keepdims=True), -60))
-    return odds / odds.sum(axis=1, keepdims=True)
+    odds /= odds.sum(axis=1, keepdims=True)
+    return odds
 
 
 def _own_offset(model: GlobalModel, points: Floats) -> Floats:

@@ -76,7 +76,9 @@ def distances(model: GlobalModel, points: Floats) -> Floats:
     along = points @ model.directions.reshape(-1, axes).T
     along -= np.einsum("krp,kp->kr", model.directions, model.means).ravel()
     along = along.reshape(len(points), count, rank)
-    return np.maximum(squared_distances(points, model.means) - np.einsum("nkr,nkr->nk", along, along), 0)
+    left = squared_distances(points, model.means)
+    left -= np.einsum("nkr,nkr->nk", along, along)
+    return np.maximum(left, 0, out=left)
 
 
 def nearest_labels(model: GlobalModel, uploads: Uploads, clusters: Ints) -> Ints:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -75,15 +74,13 @@ def sliceable(rows: Rows) -> Rows:
     return sparse.csr_array(rows) if sparse.issparse(rows) else rows
 
 
-def over_blocks(
-    task: Callable[[tuple[Rows, ...]], Result], step: str, rows: Rows, *more: Ints
-) -> list[Result]:
-    """`task` of each block of the rows, with the same block of any `more`. It may run on Dask's workers."""
+def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[Result]:
+    """`task` of each block of the rows, in order. It may run on Dask's workers."""
     size = int(np.clip(_BLOCK_CELLS // rows.shape[1], 256 if sparse.issparse(rows) else 16, _BLOCK_ROWS))
     if rows.shape[0] <= size:
-        return [task((rows, *more))]
+        return [task(rows)]
     starts = range(0, rows.shape[0], size)
-    blocks = (tuple(part[start : start + size] for part in (rows, *more)) for start in starts)
+    blocks = (rows[start : start + size] for start in starts)
     return spread(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
 
 
@@ -122,7 +119,7 @@ class Sample:
     #: For each of the site's rows, its place in `points`; -1 if it is zero or was not drawn.
     places: Ints
 
-    @cached_property
+    @property
     def size(self) -> int:
         return len(self.gram)
 

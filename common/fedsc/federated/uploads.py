@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.random import Generator
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.federated.values import Floats, Ints, SiteSummary
-from fedsc.subspace.arrays import Sparse, members
+from fedsc.subspace.arrays import Mask, Sparse, members
 
 # A site counts for at most this many times the next largest, or this many local clusters if that is more.
 _MOST_TIMES_NEXT = 2
@@ -58,7 +57,7 @@ class Uploads:
         quotas: Ints = np.minimum(counts, most)
         return quotas
 
-    def draw(self, most: int, least_total: int, rng: Generator, among: Any = None) -> Ints:
+    def draw(self, most: int, least_total: int, rng: Generator, among: Mask | None = None) -> Ints:
         """Up to `most` local clusters, in order, with no site above its quota. `among` masks the choice."""
         offered = self.by_site if among is None else [own[among[own]] for own in self.by_site]
         quotas = zip(offered, self.quotas(least_total), strict=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
 #: A SciPy CSR array.
 Sparse: TypeAlias = Any
 
@@ -16,7 +17,8 @@ def unit(vectors: Floats) -> Floats:
     """Each row at length 1. A zero row stays zero."""
     lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
     lengths[lengths == 0] = 1
-    return vectors / lengths[:, None]
+    scaled: Floats = vectors / lengths[:, None]
+    return scaled
 
 
 def members(labels: Ints, count: int | None = None) -> list[Ints]:

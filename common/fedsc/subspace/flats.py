@@ -110,7 +110,7 @@ def _merged(gram: Floats, groups: list[Ints], features: int) -> list[Flat]:
     home = np.arange(len(groups))
 
     def cost(flat: Flat, size: int) -> float:
-        return size * (flat.point_cost - np.log(size)) + flat.model_cost
+        return float(size * (flat.point_cost - np.log(size)) + flat.model_cost)
 
     for pair in pairs:
         a, b = home[list(divmod(pair, len(groups)))]

@@ -27,7 +27,7 @@ def _best_start(points: Floats, draws: Floats) -> Ints:
     for start in draws:
         labels, cost = _lloyd(points, columns, squares, _seed(points, columns, squares, start))
         if cost < least:
-            best, least = labels, cost
+            best[:], least = labels, cost
     return best
 
 
@@ -62,7 +62,7 @@ def _seed(points: Floats, columns: Floats, squares: Floats, draws: Floats) -> Fl
                 trials[trial, i] = min(trials[trial, i], nearest[i])
                 cost += trials[trial, i]
             if cost < least:
-                best, least = trial, cost
+                best, least = trial, float(cost)
         centres[c], nearest = points[drawn[best]], trials[best].copy()
     return centres
 

@@ -36,7 +36,7 @@ def _orthonormal(block: Floats) -> Floats:
 
 
 def damping(variances: Floats, knee: int) -> Floats:
-    """Factors that bring descending variances down to about that of number `knee`, and keep the last as it is."""
+    """Factors that bring descending variances down to about that of number `knee`. The last is 1."""
     level = variances[min(knee, len(variances) // 2)]
     factors: Floats = (level + variances[-1]) / (level + variances)
     return factors

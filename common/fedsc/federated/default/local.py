@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.federated.default import views
+from fedsc.federated import views
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.rows import Sample, dense
 from fedsc.federated.settings import LocalSettings

@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from fedsc.federated.values import Floats, Ints
-from fedsc.subspace.arrays import members, squared_distances
+from fedsc.subspace.arrays import Mask, members, squared_distances
 
 # In a larger federation, each site is compared with this many others.
 _PARTNERS = 8
@@ -59,7 +59,7 @@ def _mutual_neighbours(first: Floats, second: Floats) -> tuple[Ints, ...]:
     return np.nonzero(near & (distances <= np.partition(distances, down, axis=0)[down]))
 
 
-def _shift(first: Floats, second: Floats, apart: Floats) -> tuple[Floats, float]:
+def _shift(first: Floats, second: Floats, apart: Mask) -> tuple[Floats, float]:
     """The part of the matches' gaps that matches far apart agree on, and the variance that is left.
 
     A class that only one site holds gives gaps that agree too, but only among matches close together.

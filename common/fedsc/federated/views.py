@@ -41,7 +41,7 @@ def expression(gram: Floats, kind: str, atoms: int, barred: Ints | None = None) 
 
 
 def nearness(points: Floats) -> Sparse:
-    """Gaussian links of one width for all points, which hold a tight clump together whatever its fine grain."""
+    """Gaussian links of one width for all points, which hold a tight clump together."""
     distances = squared_distances(points, points)
     top = 1.001 * float(distances.max()) + 1e-30
     count = max(1, min(_KERNEL_NEIGHBOURS, len(points) - 1))

@@ -1,0 +1,65 @@
+"""Accuracy and NMI of every method, beside scikit-learn on the pooled rows."""
+
+import argparse
+import warnings
+from functools import partial
+
+import numpy as np
+
+from benchmarks import tables
+from benchmarks.accuracy import ablation, sweeps
+from benchmarks.accuracy.runs import FEDERATED, POOLED, both, mean_runs
+from benchmarks.federations import HELD_OUT, REAL, SYNTHETIC, dealt, jittered
+
+PARTS = ("cases", "paper", "sweeps", "ablation")
+
+
+def cases(folder, seeds):
+    methods = (*FEDERATED, *POOLED)
+    for title, recipes in (("Real data", REAL), ("Held-out data", HELD_OUT), ("Synthetic data", SYNTHETIC)):
+        tables.heading(title, "Case", *methods, "default, K auto", "K found", "Errors in the doubtful half")
+        rows = []
+        for name, recipe in recipes.items():
+            scores = mean_runs((*methods, "auto"), recipe, folder, seeds)
+            rows.append(list(scores.values()))
+            doubted = "" if np.isnan(scores["default"][3]) else f"{scores['default'][3]:.0f}%"
+            found = f"{scores['auto'][2]:.0f} of {recipe(folder, np.random.default_rng(0)).classes}"
+            tables.line(name, *map(both, scores.values()), found, doubted)
+        means = np.mean(rows, axis=0)
+        doubted = "" if np.isnan(means[0][3]) else f"{means[0][3]:.0f}%"
+        tables.line("mean", *("" if np.isnan(mean[0]) else both(mean) for mean in means), "", doubted)
+
+
+def paper(folder, seeds):
+    """The Fed-SC paper's two tables, at its 400 sites."""
+    femnist = partial(dealt, name="femnist-scattering", sites=400, each=50)
+    tables.heading("The paper's tables", "Data, classes a site", *FEDERATED)
+    for title, recipe in (("COIL-100", jittered), ("FEMNIST", femnist)):
+        for low, high in ((2, 4), *((count, count) for count in (2, 4, 6, 8, 10))):
+            scores = mean_runs(FEDERATED, partial(recipe, span=(low, high)), folder, seeds)
+            tables.line(f"{title}, {low}" + f" to {high}" * (high > low), *map(both, scores.values()))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
+    parser.add_argument("folder", help="holds mnist.npz and the other sets named in docs/benchmarks.md")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--plot", default="docs/accuracy.png")
+    given = parser.parse_args()
+    warnings.filterwarnings("ignore", "Graph is not fully connected")
+    steps = {
+        "cases": cases,
+        "paper": paper,
+        "sweeps": partial(sweeps.plot, path=given.plot),
+        "ablation": ablation.report,
+    }
+    for part in given.parts:
+        try:
+            steps[part](given.folder, given.seeds)
+        except FileNotFoundError as error:
+            parser.error(f"{error.filename} is missing. docs/benchmarks.md lists the data sets.")
+
+
+if __name__ == "__main__":
+    main()
