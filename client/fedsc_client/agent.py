@@ -19,7 +19,7 @@ from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, renewal_time
 from fedsc.wire.diagnosis import explain, is_lost, is_passing
 from fedsc.wire.disk import check_writable, is_disk_full, sole_use, write_private
-from fedsc.wire.jobs import Clustering, JobState, Task
+from fedsc.wire.jobs import Clustering, JobState, Task, Training
 from fedsc.wire.metrics import serving_metrics
 from fedsc.wire.names import printable
 from fedsc_client.clustering import ClusteringRunner
@@ -31,6 +31,7 @@ from fedsc_client.policy import PolicyFile
 from fedsc_client.problems import AwaitingApproval, JobProblem, unquoted
 from fedsc_client.records import Records, open_records
 from fedsc_client.release import Gate
+from fedsc_client.training.runner import TrainingRunner
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +107,10 @@ class Agent:
                 settings.seed,
                 settings.report,
                 settings.h5ad,
-            )
+            ),
+            Training: TrainingRunner(
+                settings.site, self._gate, records.state, settings.datasets, settings.out, settings.seed
+            ),
         }
         self._answered = False
         self._trouble = ""
@@ -119,6 +123,8 @@ class Agent:
         #: Jobs that wait for a person. Unlike those, they are still heard of.
         self._awaiting: set[str] = set()
         self._stamp: object = None
+        #: Training jobs under way, which would otherwise read the file again for every round.
+        self._training: set[str] = set()
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Returns only with `once`."""
@@ -179,6 +185,7 @@ class Agent:
                 return False
 
         due = self._renewal_due()
+        self._training.clear()
         skip = [] if self._settings.fetch else [*self._state.finished(), *self._stuck]
         for job in link.watch(skip, self._chosen.name if self._chosen else self._settings.fetch):
             if job is not None:
@@ -197,7 +204,8 @@ class Agent:
         self._trouble, self._pause = "", _FIRST_PAUSE
         settings = self._settings
         if not settings.once:
-            settings.datasets.forget()
+            if not self._training - self._stuck:
+                settings.datasets.forget()
         elif self._disputed_since is not None and self._clock() - self._disputed_since >= settings.patience:
             raise InputError(
                 "This site's features differ from those of the other sites so far. Check the file with "
@@ -223,6 +231,7 @@ class Agent:
             return False
         if job.state.ended:
             self._awaiting.discard(job.id)
+            self._training.discard(job.id)
             self._records.requests.lapse(job.id)
         if job.state in (JobState.FAILED, JobState.CANCELLED):
             self._hear_ending(job)
@@ -280,7 +289,9 @@ class Agent:
             self._chosen = job
         runner = self._runners[type(task.kind)]
         try:
-            if job.state == JobState.WAITING:
+            if training := task.is_training and job.state == JobState.RUNNING and job.update.summary_sha256:
+                self._training.add(job.id)
+            if job.state == JobState.WAITING or training:
                 self.metrics.sent.inc(runner.contribute(link, job, task))
             elif job.state == JobState.DONE:
                 runner.conclude(job, task)

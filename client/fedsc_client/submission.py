@@ -1,6 +1,8 @@
 """Handing a summary to a job, through the gate."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import grpc
 
@@ -21,6 +23,17 @@ _REFUSED = {
     grpc.StatusCode.INVALID_ARGUMENT: job_pb2.SITE_STATUS_ERROR,
     grpc.StatusCode.NOT_FOUND: job_pb2.SITE_STATUS_ERROR,
 }
+
+
+@contextmanager
+def refusals() -> Iterator[None]:
+    """An upload that the coordinator will never take is a problem of the job, and not of the connection."""
+    try:
+        yield
+    except grpc.RpcError as error:
+        if error.code() not in _REFUSED:
+            raise
+        raise JobProblem(_REFUSED[error.code()], printable(error.details() or "")) from None
 
 
 def submit(
@@ -52,15 +65,11 @@ def submit(
         log.info("Sent a summary of %d bytes.", len(summary), extra={"job": job.name, "sha256": sent.sha256})
         return verdict, len(summary)
 
-    try:
+    with refusals():
         if held := job.update.summary_sha256:
             verdict, size = Receipt.VERDICT_STORED if held == sent.sha256 else Receipt.VERDICT_CONFLICT, 0
         else:
             verdict, size = gate.release(job, task, summary, send)
-    except grpc.RpcError as error:
-        if error.code() not in _REFUSED:
-            raise
-        raise JobProblem(_REFUSED[error.code()], printable(error.details() or "")) from None
 
     if verdict == Receipt.VERDICT_CONFLICT:
         raise JobProblem(

@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from grpc import StatusCode
 
+from fedsc.fedcg.messages import largest_update
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.wire.chunks import announce, split
 from fedsc.wire.jobs import JobSpec, JobState, checked
@@ -33,6 +35,11 @@ class AdminService:
     async def CreateJob(self, request: pb.JobSpec, context: Context) -> pb.Job:
         spec = JobSpec.from_message(request)
         self.limits.check(features=len(spec.task.features))
+        if spec.task.is_training:
+            self.limits.check(size=largest_update(spec.task.training_spec()))
+            if find_spec("safetensors") is None:
+                text = "Training needs safetensors at the coordinator. Run `pip install safetensors` there."
+                raise Refusal(StatusCode.FAILED_PRECONDITION, text)
         await asyncio.to_thread(self.store.add_job, spec, self.clock())
         return await self._changed(spec.name, "Job created.")
 
@@ -40,6 +47,9 @@ class AdminService:
         def add() -> None:
             with self.store.transaction():
                 source = self._ended(request.name)
+                if source.spec.task.is_training:
+                    text = f"Job {request.name} is a training job. Start another with `fedsc job train`."
+                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
                 if not source.summaries_kept or source.features is None:
                     text = f"Job {request.name} holds no summaries to work from. Create a new job."
                     raise Refusal(StatusCode.FAILED_PRECONDITION, text)

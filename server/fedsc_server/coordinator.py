@@ -24,7 +24,7 @@ from fedsc.wire.disk import sole_use
 from fedsc.wire.metrics import serving_metrics
 from fedsc_server.admin_service import AdminService
 from fedsc_server.authority import Authority, TlsSettings
-from fedsc_server.central import Workers
+from fedsc_server.dashboard import DashboardSettings, serving_dashboard
 from fedsc_server.gate import Gate
 from fedsc_server.lifecycle import Lifecycle
 from fedsc_server.limits import Limits, RateLimit, Refusal
@@ -36,6 +36,7 @@ from fedsc_server.site_service import EnrolmentService, SiteService
 from fedsc_server.store import Store
 from fedsc_server.updates import Updates
 from fedsc_server.uploads import Uploads
+from fedsc_server.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -51,6 +52,7 @@ class CoordinatorSettings:
     #: None runs in plain text, and trusts everyone.
     tls: TlsSettings | None
     metrics: Address | None = None
+    dashboard: DashboardSettings | None = None
     limits: Limits = field(default_factory=Limits)
     #: How long an ended job keeps its summaries.
     keep_seconds: float = 30 * 86400
@@ -74,7 +76,7 @@ async def running(
 
         presence, limits = Presence(), settings.limits
         roster, metrics = Roster(store, authority, clock), Metrics(store, presence)
-        workers = Workers(store.path, settings.workers, settings.resources)
+        workers = Workers(settings.workers, settings.resources, preload="fedsc.federated.steps")
         lifecycle = Lifecycle(store, workers, presence, settings.keep_seconds, clock)
         uploads, overview = (
             Uploads(store, roster, limits, clock),
@@ -113,6 +115,8 @@ async def running(
             stack.enter_context(
                 serving_metrics(settings.metrics, metrics.registry, lambda: not tasks[0].done(), https)
             )
+        if settings.dashboard is not None:
+            await stack.enter_async_context(serving_dashboard(settings.dashboard, overview, authority))
         log.info("Listening on %s.", listen, extra={"public_address": str(tls.public[0])} if tls else {})
         yield listen
 

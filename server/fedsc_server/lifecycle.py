@@ -8,10 +8,11 @@ from contextlib import suppress
 from fedsc.v1 import job_pb2
 from fedsc.wire.disk import is_disk_full
 from fedsc.wire.jobs import JobState
-from fedsc_server.central import Failure, Success, Workers
+from fedsc_server.central import Failure, Outcome, Success, run_step
 from fedsc_server.presence import Presence
-from fedsc_server.rules import decide, leading_features
-from fedsc_server.store import Job, Store
+from fedsc_server.rules import decide, is_benched, leading_features, stragglers, trainers
+from fedsc_server.store import Job, Round, Store
+from fedsc_server.workers import Workers
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,8 @@ class Lifecycle:
         self._keep_seconds = keep_seconds
         self._clock = clock
         self._nudged = asyncio.Event()
-        self._running: dict[str, asyncio.Task[Success | Failure]] = {}
+        self._started = clock()
+        self._running: dict[str, asyncio.Task[Outcome]] = {}
         #: For each open job, all that its sites were last woken for.
         self._announced: dict[str, object] = {}
         self._swept = 0.0
@@ -79,14 +81,16 @@ class Lifecycle:
                 await asyncio.to_thread(self._record, job_id, _outcome(task))
                 del self._running[job_id]
 
-        jobs, news = await asyncio.to_thread(self._advance)
+        due, news = await asyncio.to_thread(self._advance)
         for job_id in self._running.keys() - news.keys():
             self._running.pop(job_id).cancel()
-        for job in jobs:
-            if job.state == JobState.RUNNING and job.id not in self._running:
-                self._running[job.id] = asyncio.create_task(self._workers.run(job))
+        for job, sites in due:
+            if job.id not in self._running:
+                self._running[job.id] = asyncio.create_task(
+                    run_step(self._workers, self._store.path, job, sites)
+                )
                 self._running[job.id].add_done_callback(lambda _: self.nudge())
-        if jobs and not self._running:
+        if news and not self._running:
             self._workers.warm()
         if news != self._announced:
             self._announced = news
@@ -96,20 +100,50 @@ class Lifecycle:
             await asyncio.to_thread(self._sweep)
             self._swept = self._clock()
 
-    def _advance(self) -> tuple[list[Job], dict[str, object]]:
-        """Apply the rules. Gives the jobs that are still open, and what their sites should know."""
+    def _advance(self) -> tuple[list[tuple[Job, list[str]]], dict[str, object]]:
+        """Apply the rules.
+
+        Gives the jobs that are due a step, each with the sites that its next round may draw; and for every
+        open job, what its sites should know.
+        """
+        due: list[tuple[Job, list[str]]] = []
         news: dict[str, object] = {}
         with self._store.transaction():
             for job in self._store.open_jobs():
                 if job.state == JobState.WAITING:
                     self._advance_waiting(job)
-            jobs = self._store.open_jobs()
-            for job in jobs:
-                parts = [] if job.features else self._store.parts(job.id)
+                elif (present := self._store.round(job.id)) and not present.closed:
+                    self._advance_round(job, present)
+            for job in self._store.open_jobs():
+                parts = [] if job.features and not job.spec.task.is_training else self._store.parts(job.id)
                 leading, _ = leading_features(parts)
                 disputed = {part.site for part in parts if part.sha256 and part.features != leading}
-                news[job.id] = (job.state, job.features, disputed)
-        return jobs, news
+                benched = {part.site for part in parts if part.sha256 and is_benched(part)}
+                present = self._store.round(job.id)
+                news[job.id] = (job.state, job.features, disputed, benched, present and present.number)
+                if job.state == JobState.RUNNING and (present is None or present.closed):
+                    due.append((job, trainers(parts)))
+        return due, news
+
+    def _advance_round(self, job: Job, present: Round) -> None:
+        parts, now, about = self._store.parts(job.id), self._clock(), {"job": job.spec.name}
+        late = stragglers(present, parts)
+        # The time that the coordinator was down is not held against the sites.
+        if late and now < max(present.opened, self._started) + job.spec.round_seconds:
+            return
+        self._store.close_round(job.id)
+        for site in late:
+            self._store.set_status(job.id, site, job_pb2.SITE_STATUS_DROPPED)
+            log.warning(
+                "Dropped from round %d at its deadline.", present.number, extra=about | {"site": site}
+            )
+        if not any(present.answers.values()) and set(trainers(parts)) <= set(late):
+            reason = (
+                f"No site was left to answer round {present.number}. `fedsc job show` says why. If they are "
+                "slow, create the job again with a longer --round-deadline."
+            )
+            self._store.end(job.id, JobState.FAILED, now, reason)
+            log.warning("Job failed. %s", reason, extra=about)
 
     def _advance_waiting(self, job: Job) -> None:
         parts, now = self._store.parts(job.id), self._clock()
@@ -123,18 +157,23 @@ class Lifecycle:
                     log.warning("Summary set aside: its features differ.", extra=about | {"site": part.site})
         if decision.state == JobState.RUNNING:
             self._store.start(job.id)
-            log.info("Clustering %d summaries.", self._store.count_summaries(job.id), extra=about)
+            work = "Training at %d sites." if job.spec.task.is_training else "Clustering %d summaries."
+            log.info(work, self._store.count_summaries(job.id), extra=about)
         elif decision.state == JobState.FAILED:
             self._store.end(job.id, JobState.FAILED, now, decision.reason)
             log.warning("Job failed. %s", decision.reason, extra=about)
 
-    def _record(self, job_id: str, outcome: Success | Failure) -> None:
+    def _record(self, job_id: str, outcome: Outcome) -> None:
         for job in self._store.open_jobs():
             if job.id != job_id:
                 continue
             if isinstance(outcome, Success):
                 self._store.finish(job_id, self._clock(), outcome.findings, outcome.result)
                 log.info("Job done.", extra={"job": job.spec.name})
+            elif not isinstance(outcome, Failure):
+                self._store.add_checkpoint(job_id, outcome, self._clock())
+                news = "Job done." if outcome.round is None else f"Round {outcome.round} is open."
+                log.info(news, extra={"job": job.spec.name})
             else:
                 self._store.end(job_id, JobState.FAILED, self._clock(), outcome.reason, outcome.bad_input)
                 log.warning("Job failed. %s", outcome.reason, extra={"job": job.spec.name})
@@ -150,7 +189,7 @@ class Lifecycle:
                 log.info("Summaries erased, as --keep-days asks.", extra={"job": job.spec.name})
 
 
-def _outcome(task: asyncio.Task[Success | Failure]) -> Success | Failure:
+def _outcome(task: asyncio.Task[Outcome]) -> Outcome:
     if error := task.exception():
-        return Failure(f"The central step could not start ({error}). Use `fedsc job recluster`.")
+        return Failure(f"The central step could not start ({error}). Mend that, and run the job again.")
     return task.result()

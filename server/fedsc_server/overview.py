@@ -9,7 +9,7 @@ from fedsc.wire.credentials import moment
 from fedsc.wire.jobs import JobState
 from fedsc_server.presence import Presence
 from fedsc_server.rules import leading_features
-from fedsc_server.store import Job, Part, Site, Store
+from fedsc_server.store import Job, Part, Round, Site, Store
 
 _TROUBLES: dict[int, str] = {
     job_pb2.SITE_STATUS_NO_SUCH_DATASET: "it offers no data set of this name",
@@ -21,6 +21,7 @@ _TROUBLES: dict[int, str] = {
     job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
     job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
     job_pb2.SITE_STATUS_AWAITING_APPROVAL: "a person at the site has yet to approve the job",
+    job_pb2.SITE_STATUS_DROPPED: "it missed a round's deadline, and has not been back",
     job_pb2.SITE_STATUS_REJECTED: "a person at the site rejected the job",
     job_pb2.SITE_STATUS_POLICY_KIND: "its policy does not allow this kind of job",
     job_pb2.SITE_STATUS_POLICY_METHOD: "its policy does not allow this method",
@@ -59,6 +60,11 @@ class Overview:
             source=job.source,
         )
         message.spec.task.ClearField("features")
+        if job.features is not None:
+            message.features.CopyFrom(job_pb2.Features(count=job.features.size, digest=job.features.digest))
+        if (progress := self.store.progress(job.id)) is not None:
+            message.progress.MergeFromString(progress)
+            message.progress.SetInParent()
         return message
 
     def job(self, name: str) -> pb.Job:
@@ -66,9 +72,10 @@ class Overview:
             job = self.store.job_named(name)
             message = self.brief(job)
             message.spec.task.features.extend(job.spec.task.features)
-            if job.state == JobState.DONE:
+            if job.state == JobState.DONE and not job.spec.task.is_training:
                 message.findings.ParseFromString(self.store.findings(job.id))
             parts = {part.site: part for part in self.store.parts(job.id)}
+            present = self.store.round(job.id)
             known = {site.name: site for site in self.sites()}
         leading, _ = leading_features(list(parts.values()))
         # An open job that names no sites may get any of them.
@@ -85,7 +92,10 @@ class Overview:
                 uploaded=counts,
                 summary_bytes=part.size,
                 status=job_pb2.SiteStatus.ValueType(part.status),
-                note=_note(part, counts, known.get(site, stranger)),
+                note=(job.spec.task.is_training and _training_note(part, present, site in self.presence))
+                or _note(part, counts, known.get(site, stranger)),
+                update_bytes=part.update_bytes,
+                missed_rounds=part.missed,
             )
         return message
 
@@ -111,6 +121,17 @@ class Overview:
         if site.admitted or site.enrolment:
             return "admitted" if site.admitted else "enrolled"
         return "invited" if self.clock() < (site.expires or 0) else "invitation expired"
+
+
+def _training_note(part: Part, present: Round | None, online: bool) -> str:
+    """Empty where the note of any job will do."""
+    if part.status == job_pb2.SITE_STATUS_LABELLED:
+        return "has the model" if part.sha256 else "came late; has the model, and took no part"
+    if present is None or not part.sha256 or part.status in _TROUBLES:
+        return ""
+    if not online:
+        return "offline"
+    return "working on this round" if part.site in present.awaited else "waiting for its next round"
 
 
 def _note(part: Part, counts: bool, site: pb.Site) -> str:

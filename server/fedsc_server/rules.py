@@ -1,4 +1,4 @@
-"""When a waiting job settles its features, runs or fails. Values in, a decision out."""
+"""When a job settles its features, runs or fails, and whom a round waits for. Values in, decisions out."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt
 from fedsc.wire.jobs import JobState
-from fedsc_server.store import Features, Job, Part
+from fedsc_server.store import Features, Job, Part, Round
 
 #: A site that reports one of these sends nothing until a person steps in.
 _GAVE_UP = {
@@ -75,3 +75,28 @@ def judge_offer(
     if job.state != JobState.WAITING or (job.deadline is not None and now >= job.deadline):
         return Receipt.VERDICT_LATE
     return Receipt.VERDICT_WANTED
+
+
+def is_benched(part: Part) -> bool:
+    """A training job neither draws the site nor waits for it, until it reports that it is back."""
+    return part.status in _GAVE_UP or part.status in (
+        job_pb2.SITE_STATUS_DROPPED,
+        job_pb2.SITE_STATUS_NO_SUCH_DATASET,
+    )
+
+
+def trainers(parts: Sequence[Part]) -> list[str]:
+    return [part.site for part in parts if part.sha256 and not is_benched(part)]
+
+
+def stragglers(present: Round, parts: Sequence[Part]) -> list[str]:
+    """The sites that an open round still waits for."""
+    return sorted(set(present.awaited).intersection(trainers(parts)))
+
+
+def judge_update(present: Round | None, site: str, number: int, sha256: str) -> Receipt.Verdict.ValueType:
+    if present is None or present.number != number or site not in present.answers:
+        return Receipt.VERDICT_LATE
+    if held := present.answers[site]:
+        return Receipt.VERDICT_STORED if held == sha256 else Receipt.VERDICT_CONFLICT
+    return Receipt.VERDICT_LATE if present.closed else Receipt.VERDICT_WANTED

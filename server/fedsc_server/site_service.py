@@ -94,11 +94,10 @@ class SiteService:
 
     async def _send_update(self, context: Context, watcher: Watcher, update: pb.JobUpdate) -> None:
         data = b""
-        if update.state == job_pb2.JOB_STATE_DONE:
-            try:
-                data = await asyncio.to_thread(self.updates.assignment, update.job_id, caller.get().name)
-            except Refusal:
-                return  # The job was deleted a moment ago.
+        if update.state == job_pb2.JOB_STATE_DONE or update.HasField("round"):
+            if (found := await asyncio.to_thread(self.updates.download, update, caller.get().name)) is None:
+                return
+            data = found
             update.assignment.CopyFrom(await asyncio.to_thread(announce, data))
         await self._send(context, watcher, pb.WatchResponse(update=update))
         for chunk in split(data):
@@ -133,7 +132,8 @@ class SiteService:
                 verdict = await asyncio.to_thread(self.uploads.accept, who, header, assembly)
             if verdict == pb.Receipt.VERDICT_STORED:
                 self.metrics.received.inc(header.summary.size)
-                log.info("Stored a summary of %d bytes.", header.summary.size, extra={"site": who.name})
+                if not header.HasField("round"):
+                    log.info("Stored a summary of %d bytes.", header.summary.size, extra={"site": who.name})
                 self.nudge()
         return pb.Receipt(verdict=verdict)
 

@@ -1,4 +1,4 @@
-"""Jobs, summaries, results and sites, in SQLite, and the audit log of every change to them."""
+"""Jobs, summaries, rounds, results and sites, in SQLite, and the audit log of every change to them."""
 
 import sqlite3
 import threading
@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from grpc import StatusCode
 
@@ -33,12 +33,25 @@ MIGRATIONS = (
     CREATE TABLE parts (
         job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, site TEXT NOT NULL,
         status INTEGER NOT NULL DEFAULT 0, sha256 TEXT, size INTEGER NOT NULL DEFAULT 0,
-        n_features INTEGER, feature_digest TEXT, uploaded REAL, PRIMARY KEY (job, site)
+        n_features INTEGER, feature_digest TEXT, uploaded REAL,
+        update_bytes INTEGER NOT NULL DEFAULT 0, missed INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (job, site)
     );
     CREATE INDEX parts_by_site ON parts (site);
     CREATE TABLE summaries (sha256 TEXT PRIMARY KEY, data BLOB NOT NULL);
     CREATE TABLE results (
         job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, findings BLOB NOT NULL, data BLOB NOT NULL
+    );
+    CREATE TABLE rounds (
+        job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, number INTEGER NOT NULL,
+        opened REAL NOT NULL, closed INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE checkpoints (
+        job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, progress BLOB NOT NULL, data BLOB NOT NULL
+    );
+    CREATE TABLE downloads (job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, data BLOB NOT NULL);
+    CREATE TABLE updates (
+        job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, site TEXT NOT NULL,
+        sha256 TEXT NOT NULL DEFAULT '', data BLOB, PRIMARY KEY (job, site)
     );
     CREATE TABLE sites (
         name TEXT PRIMARY KEY, revoked INTEGER NOT NULL, admitted INTEGER NOT NULL, invitation TEXT NOT NULL,
@@ -84,6 +97,39 @@ class Part:
     sha256: str = ""
     size: int = 0
     features: Features | None = None
+    #: In a training job: the bytes of its updates, and the rounds that drew it and got none.
+    update_bytes: int = 0
+    missed: int = 0
+
+
+@dataclass(frozen=True)
+class Round:
+    """The present round of a training job."""
+
+    number: int
+    opened: float
+    #: It takes no more updates, and is being aggregated.
+    closed: bool
+    #: The digest of each drawn site's update; empty until that is in.
+    answers: dict[str, str]
+
+    @property
+    def awaited(self) -> list[str]:
+        return [] if self.closed else [site for site, sha256 in self.answers.items() if not sha256]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What a round of training leaves behind."""
+
+    data: bytes
+    #: An encoded `Progress`.
+    progress: bytes
+    #: What goes down to sites: the next round's weights, or the trained model.
+    download: bytes
+    #: The next round and the sites drawn for it. None once the job is done.
+    round: int | None
+    sites: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -160,8 +206,8 @@ class Store:
             self._run("INSERT INTO specs VALUES (?, ?)", job_id, spec.model_dump_json())
             if source is not None and source.features is not None:
                 self._run(
-                    "INSERT INTO parts SELECT ?, site, 0, sha256, size, n_features, feature_digest, uploaded "
-                    "FROM parts WHERE job = ? AND sha256 IS NOT NULL",
+                    "INSERT INTO parts SELECT ?, site, 0, sha256, size, n_features, feature_digest, "
+                    "uploaded, 0, 0 FROM parts WHERE job = ? AND sha256 IS NOT NULL",
                     *(job_id, source.id),
                 )
                 self.settle_features(job_id, source.features)
@@ -220,6 +266,7 @@ class Store:
                 *(state, now, reason, bad_input, job_id),
             )
             if ended:
+                self._drop_round(job_id)
                 self._log("job_ended", job_id, state=state.word, reason=reason)
         return bool(ended)
 
@@ -229,15 +276,72 @@ class Store:
                 self._run("INSERT INTO results VALUES (?, ?, ?)", job_id, findings, result)
 
     def findings(self, job_id: str) -> bytes:
-        return self._of_result("findings", job_id)
+        return self._only("SELECT findings FROM results WHERE job = ?", job_id)
 
     def result(self, job_id: str) -> bytes:
-        return self._of_result("data", job_id)
+        """Of a training job, its last checkpoint."""
+        table = "checkpoints" if self.job(job_id).spec.task.is_training else "results"
+        return self._only(f"SELECT data FROM {table} WHERE job = ?", job_id)
 
-    def _of_result(self, column: str, job_id: str) -> bytes:
-        for row in self._run(f"SELECT {column} FROM results WHERE job = ?", job_id):
+    def _only(self, sql: str, job_id: str) -> bytes:
+        for row in self._run(sql, job_id):
             return bytes(row[0])
         raise Refusal(StatusCode.FAILED_PRECONDITION, "The job has no result. See `fedsc job show`.")
+
+    def round(self, job_id: str) -> Round | None:
+        """None before a training job's first checkpoint, and after its end."""
+        with self.transaction():
+            for number, opened, closed in self._run(
+                "SELECT number, opened, closed FROM rounds WHERE job = ?", job_id
+            ):
+                answers = self._run("SELECT site, sha256 FROM updates WHERE job = ?", job_id)
+                return Round(number, opened, bool(closed), {row[0]: row[1] for row in answers})
+        return None
+
+    def add_update(self, job_id: str, site: str, number: int, sha256: str, data: bytes) -> None:
+        with self.transaction():
+            where = "WHERE job = ? AND site = ?"
+            self._run(f"UPDATE updates SET sha256 = ?, data = ? {where}", sha256, data, job_id, site)
+            self._run(f"UPDATE parts SET update_bytes = update_bytes + ? {where}", len(data), job_id, site)
+            self._log("update_stored", job_id, site=site, round=number, sha256=sha256, bytes=len(data))
+
+    def close_round(self, job_id: str) -> None:
+        with self.transaction():
+            self._run("UPDATE rounds SET closed = 1 WHERE job = ?", job_id)
+            self._run(
+                "UPDATE parts SET missed = missed + 1 "
+                "WHERE (job, site) IN (SELECT job, site FROM updates WHERE job = ? AND sha256 = '')",
+                job_id,
+            )
+
+    def add_checkpoint(self, job_id: str, checkpoint: Checkpoint, now: float) -> None:
+        """In one step, it replaces the round's updates, and opens the next round or ends the job."""
+        with self.transaction():
+            if self.job(job_id).state.ended:
+                return
+            self._drop_round(job_id)
+            self._run(
+                "REPLACE INTO checkpoints VALUES (?, ?, ?)", job_id, checkpoint.progress, checkpoint.data
+            )
+            self._run("REPLACE INTO downloads VALUES (?, ?)", job_id, checkpoint.download)
+            if checkpoint.round is None:
+                self.end(job_id, JobState.DONE, now)
+                return
+            self._run("INSERT INTO rounds VALUES (?, ?, ?, 0)", job_id, checkpoint.round, now)
+            for site in checkpoint.sites:
+                self._run("INSERT INTO updates (job, site) VALUES (?, ?)", job_id, site)
+
+    def _drop_round(self, job_id: str) -> None:
+        for table in ("rounds", "updates"):
+            self._run(f"DELETE FROM {table} WHERE job = ?", job_id)
+
+    def progress(self, job_id: str) -> bytes | None:
+        return next(
+            (row[0] for row in self._run("SELECT progress FROM checkpoints WHERE job = ?", job_id)), None
+        )
+
+    def download(self, job_id: str) -> bytes:
+        return self._only("SELECT data FROM downloads WHERE job = ?", job_id)
 
     def parts(self, job_id: str) -> list[Part]:
         """In order of upload."""
@@ -255,7 +359,8 @@ class Store:
         with self.transaction():
             if self._run(
                 "INSERT INTO parts (job, site, status) VALUES (?, ?, ?) "
-                "ON CONFLICT DO UPDATE SET status = excluded.status WHERE status != excluded.status RETURNING 1",
+                "ON CONFLICT DO UPDATE SET status = excluded.status "
+                "WHERE status != excluded.status RETURNING 1",
                 *(job_id, site, status),
             ):
                 self._log("site_status", job_id, site=site, status=status_word(status))
@@ -266,7 +371,7 @@ class Store:
         with self.transaction():
             self._run("INSERT OR IGNORE INTO summaries VALUES (?, ?)", sha256, data)
             self._run(
-                "INSERT OR REPLACE INTO parts VALUES (?, ?, 0, ?, ?, ?, ?, ?)",
+                "INSERT OR REPLACE INTO parts VALUES (?, ?, 0, ?, ?, ?, ?, ?, 0, 0)",
                 *(job_id, site, sha256, len(data), *features, now),
             )
             self._log("summary_stored", job_id, site=site, sha256=sha256, bytes=len(data))
@@ -310,12 +415,22 @@ class Store:
 
 def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:
     """Each site's summary, in order of name. This is for the process of the central step."""
+    sql = "SELECT site, data FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site"
+    return _read(database, sql, job_id)
+
+
+def read_round(database: Path, job_id: str) -> tuple[bytes | None, dict[str, bytes]]:
+    """A training job's checkpoint and the updates of its closed round, for that same process."""
+    for (checkpoint,) in list(_read(database, "SELECT data FROM checkpoints WHERE job = ?", job_id)):
+        sql = "SELECT site, data FROM updates WHERE job = ? AND sha256 != ''"
+        return checkpoint, dict(_read(database, sql, job_id))
+    return None, dict(read_summaries(database, job_id))
+
+
+def _read(database: Path, sql: str, job_id: str) -> Iterator[Any]:
     reader = sqlite3.connect(f"{database.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
     try:
-        yield from reader.execute(
-            "SELECT site, data FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site",
-            (job_id,),
-        )
+        yield from reader.execute(sql, (job_id,))
     finally:
         reader.close()
 
@@ -325,4 +440,12 @@ def _features(row: sqlite3.Row) -> Features | None:
 
 
 def _part(row: sqlite3.Row) -> Part:
-    return Part(row["site"], row["status"], row["sha256"] or "", row["size"], _features(row))
+    return Part(
+        row["site"],
+        row["status"],
+        row["sha256"] or "",
+        row["size"],
+        _features(row),
+        row["update_bytes"],
+        row["missed"],
+    )

@@ -11,7 +11,7 @@ from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import JobUpdate
 from fedsc.wire.clustering import decode_result, encode_assignment
 from fedsc_server.limits import Refusal
-from fedsc_server.rules import leading_features
+from fedsc_server.rules import is_benched, leading_features
 from fedsc_server.store import Job, Part, Store
 
 
@@ -36,7 +36,21 @@ class Updates:
             mine = [(job, parts.get(job.id, Part(site))) for job in jobs if job.id not in skip]
             return [self._update(job, part) for job, part in sorted(mine, key=lambda pair: _urgency(*pair))]
 
-    def assignment(self, job_id: str, site: str) -> bytes:
+    def download(self, update: JobUpdate, site: str) -> bytes | None:
+        """The assignment, weights or model that follow an update. None if the job has moved on since."""
+        try:
+            if update.HasField("round"):
+                with self._store.transaction():
+                    present = self._store.round(update.job_id)
+                    current = present is not None and present.number == update.round
+                    return self._store.download(update.job_id) if current else None
+            if update.task.HasField("training"):
+                return self._store.download(update.job_id)
+            return self._assignment(update.job_id, site)
+        except Refusal:
+            return None  # It was deleted a moment ago.
+
+    def _assignment(self, job_id: str, site: str) -> bytes:
         with self._decoding:
             result = self._result(job_id)
         return encode_assignment(result.assignment_for(site))
@@ -58,6 +72,10 @@ class Updates:
             update.features.CopyFrom(job_pb2.Features(count=job.features.size, digest=job.features.digest))
         elif part.sha256:
             update.features_disputed = part.features != leading_features(self._store.parts(job.id))[0]
+        if part.sha256 and (present := self._store.round(job.id)):
+            update.benched = is_benched(part)
+            if part.site in present.awaited and not update.benched:
+                update.round = present.number
         return update
 
 

@@ -1,4 +1,4 @@
-"""Taking in a summary: judged before its first byte, checked after its last, stored before the receipt."""
+"""Taking in an upload: judged before its first byte, checked after its last, stored before the receipt."""
 
 import re
 from collections import Counter
@@ -8,12 +8,14 @@ from contextlib import contextmanager
 from grpc import StatusCode
 
 from fedsc.errors import InputError
+from fedsc.fedcg.messages import check_update, largest_update
+from fedsc.fedcg.spec import SCALE_ROUND, TrainingSpec
 from fedsc.v1.site_pb2 import Receipt, SummaryHeader
 from fedsc.wire.chunks import Assembly
 from fedsc.wire.clustering import decode_summary
 from fedsc_server.limits import MAX_UPLOADS, UPLOAD_ROOM, Limits, Refusal
 from fedsc_server.roster import Caller, Roster
-from fedsc_server.rules import judge_offer
+from fedsc_server.rules import judge_offer, judge_update
 from fedsc_server.store import Features, Job, Store
 
 
@@ -39,6 +41,12 @@ class Uploads:
             raise InputError("The digest of the features is not hexadecimal.")
         with self._store.transaction():
             job = job_for(self._store, header.job_id, site)
+            if job.spec.task.is_training and header.summary.size > largest_update(_spec(job, header)):
+                raise InputError(
+                    "The update is larger than this job's model. Check the site's release of fedsc."
+                )
+            if header.HasField("round"):
+                return judge_update(self._store.round(job.id), site, header.round, header.summary.sha256)
             part = self._store.parts_of(site).get(job.id)
             return judge_offer(job, part, header.summary.sha256, _features(header), self._clock())
 
@@ -60,12 +68,7 @@ class Uploads:
 
     def accept(self, caller: Caller, header: SummaryHeader, assembly: Assembly) -> Receipt.Verdict.ValueType:
         data = assembly.finish()
-        summary = decode_summary(data)
-        self._limits.check(vectors=len(summary.vectors))
-        if summary.n_features != header.features.count:
-            raise InputError(
-                f"The summary has {summary.n_features:,} features; its header says {header.features.count:,}."
-            )
+        self._check(self._store.job(header.job_id), header, data)
         with self._store.transaction():
             # The job may have closed, or the site been revoked, while the chunks came in.
             self._roster.check(caller)
@@ -73,10 +76,30 @@ class Uploads:
             if verdict != Receipt.VERDICT_WANTED:
                 return verdict
             digest = header.summary.sha256
-            self._store.add_summary(
-                header.job_id, caller.name, digest, _features(header), data, self._clock()
-            )
+            if header.HasField("round"):
+                self._store.add_update(header.job_id, caller.name, header.round, digest, data)
+            else:
+                self._store.add_summary(
+                    header.job_id, caller.name, digest, _features(header), data, self._clock()
+                )
         return Receipt.VERDICT_STORED
+
+    def _check(self, job: Job, header: SummaryHeader, data: bytes) -> None:
+        if job.spec.task.is_training:
+            check_update(_spec(job, header), header.round if header.HasField("round") else SCALE_ROUND, data)
+            return
+        summary = decode_summary(data)
+        self._limits.check(vectors=len(summary.vectors))
+        if summary.n_features != header.features.count:
+            raise InputError(
+                f"The summary has {summary.n_features:,} features; its header says {header.features.count:,}."
+            )
+
+
+def _spec(job: Job, header: SummaryHeader) -> TrainingSpec:
+    """A summary is held to the features that it claims, and a later update to the job's."""
+    settled = job.features if header.HasField("round") else None
+    return job.spec.task.training_spec(max(1, (settled or _features(header)).size))
 
 
 def _features(header: SummaryHeader) -> Features:

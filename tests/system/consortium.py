@@ -34,6 +34,8 @@ from fedsc_server.coordinator import CoordinatorSettings, running
 
 #: Only a hang takes this long.
 PATIENCE = 180
+CLASSES = ("<script>", "=1+1", "b")
+TRAINING_POLICY = 'version = 1\nkinds = ["clustering", "training"]\n'
 _numbers = itertools.count()
 
 
@@ -60,6 +62,16 @@ def rows(seed, n_rows=90, n_features=20):
 
 def save_rows(path, *arguments, **keywords):
     np.save(path, rows(*arguments, **keywords))
+    return path
+
+
+def save_labelled(path, seed, n_rows=120):
+    """Three classes in the column "kind", two of them with hostile names."""
+    rng = np.random.default_rng(seed)
+    classes = rng.integers(3, size=n_rows)
+    values = rng.normal(size=(n_rows, 6)) + 5 * np.eye(3, 6)[classes] + seed % 2
+    lines = (",".join([CLASSES[c], *map(str, row)]) for c, row in zip(classes, values.round(4), strict=True))
+    path.write_text("\n".join(["kind,f,e,d,c,b,a", *lines]))
     return path
 
 

@@ -26,7 +26,7 @@ def demo(
 ) -> None:
     """Cluster handwritten digits with a real coordinator and real agents, over mutual TLS."""
     if context.invoked_subcommand is None:
-        from fedsc_cli.demo.consortium import run_demo
+        from fedsc_cli.demo.clustering import run_demo
 
         run_demo(out or Path(tempfile.mkdtemp(prefix="fedsc-demo-")))
 

@@ -1,4 +1,4 @@
-"""Runs the demo: a coordinator and five agents, each a process of its own."""
+"""What a demo runs on: a coordinator and its agents, each a process of its own, over mutual TLS."""
 
 import os
 import signal
@@ -7,41 +7,91 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import typer
 
 from fedsc.errors import FedSCError
-from fedsc.io.atomic import write_text
-from fedsc.report import JobRecord, SiteRecord, job_report
 from fedsc.v1.admin_pb2 import InviteSiteRequest, Job, JobRequest
+from fedsc.v1.job_pb2 import SITE_STATUS_LABELLED
 from fedsc.wire.channel import Route
-from fedsc.wire.clustering import decode_result
 from fedsc.wire.credentials import Credential
 from fedsc.wire.disk import check_writable
-from fedsc.wire.jobs import JobSpec
-from fedsc_cli.columns import columns
-from fedsc_cli.demo import digits
+from fedsc.wire.jobs import JobSpec, JobState
 from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
 from fedsc_cli.network.job_view import headline
 from fedsc_client.enrolment import join
 
-_JOB = "digits"
 _POLL_SECONDS = 0.2
+#: Without any news.
 _GIVE_UP_SECONDS = 900
+#: Of training, between two lines of progress.
+_ROUNDS_A_LINE = 20
 
 
-class _Processes:
-    """Children of the demo. Each logs to a file, and none outlives it."""
+@contextmanager
+def consortium(out: Path) -> Iterator["Consortium"]:
+    """Each process logs to a file in `out`. None outlives the block, and no key does."""
+    check_writable(out)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    with ExitStack() as stack:
+        yield Consortium(stack, out)
 
+
+class Consortium:
     def __init__(self, stack: ExitStack, out: Path) -> None:
         self._stack = stack
         self._out = out
+        self._keys = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         self._started: dict[str, subprocess.Popen[bytes]] = {}
+        self._route = self._start_coordinator()
 
-    def start(self, name: str, *arguments: object) -> None:
+    def add_site(self, site: str, data: Path, *flags: object) -> None:
+        """Invite it, enrol it, and start its agent, which writes beside `data`."""
+        state, request = self._keys / site, InviteSiteRequest(name=site, valid_seconds=3600)
+        with calling(self._route) as admin:
+            invitation = admin.InviteSite(request, timeout=CALL_SECONDS).credential_json
+        join(Route(self._route.address, Credential.model_validate_json(invitation)), state, time.time())
+        places = ("--state", state, "--data", data, "--out", data.parent)
+        self._start(site, "site", "run", *places, "--threads", 1, "--seed", 0, *flags)
+
+    def run(self, spec: JobSpec) -> tuple[Job, bytes]:
+        """The job and its result, once every site has written its own."""
+        shown = None
+        with calling(self._route) as admin:
+            job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
+
+            def news() -> bool:
+                nonlocal job
+                job = admin.GetJob(JobRequest(name=spec.name), timeout=CALL_SECONDS)
+                return _stage(job) != shown or _delivered(job)
+
+            while not _delivered(job):
+                self._wait_until(news)
+                if JobState(job.state) in (JobState.FAILED, JobState.CANCELLED):
+                    raise FedSCError(f"{headline(job)} See the logs in {self._out}.")
+                if _stage(job) != shown:
+                    typer.echo(headline(job))
+                shown = _stage(job)
+            return job, fetch_result(admin, spec.name)
+
+    def _start_coordinator(self) -> Route:
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+
+        def listening() -> bool:
+            with socket.socket() as attempt:
+                return attempt.connect_ex(("127.0.0.1", port)) == 0
+
+        state = self._keys / "hub"
+        self._start("coordinator", "coordinator", "--listen", f"127.0.0.1:{port}", "--state", state)
+        self._wait_until(listening)
+        typer.echo(f"The coordinator listens on 127.0.0.1:{port}, with mutual TLS.")
+        return admin_route(None, state / "admin.credential", False, None)
+
+    def _start(self, name: str, *arguments: object) -> None:
         # The user's own settings are for their own coordinator.
         environment = {key: value for key, value in os.environ.items() if not key.startswith("FEDSC_")}
         with (self._out / f"{name}.log").open("wb") as log:
@@ -51,10 +101,7 @@ class _Processes:
         self._stack.callback(process.terminate)
         self._started[name] = process
 
-    def ended(self, names: Iterable[str]) -> bool:
-        return all(self._started[name].poll() == 0 for name in names)
-
-    def wait_until(self, ready: Callable[[], bool]) -> None:
+    def _wait_until(self, ready: Callable[[], bool]) -> None:
         limit = time.monotonic() + _GIVE_UP_SECONDS
         while not ready():
             for name, process in self._started.items():
@@ -67,94 +114,9 @@ class _Processes:
             time.sleep(_POLL_SECONDS)
 
 
-def run_demo(out: Path) -> None:
-    check_writable(out)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
-    data = {site: out / site / f"{site}.csv" for site in digits.SITES}
-    for site, path in data.items():
-        digits.write_site(site, path)
-    typer.echo(
-        f"Dealt {sum(len(digits.members(site)) for site in data):,} handwritten digits to {len(data)} sites, "
-        f"{digits.CLASSES_A_SITE} of the {digits.N_CLASSES} classes each."
-    )
-    with ExitStack() as stack:
-        keys = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        processes = _Processes(stack, out)
-        route = _start_coordinator(processes, keys)
-        for site, path in data.items():
-            _enrol(route, site, keys / site)
-            flags = ("--state", keys / site, "--data", path, "--out", path.parent, "--threads", 1)
-            processes.start(site, "site", "run", *flags, "--seed", 0, "--once")
-        typer.echo(f"{len(data)} sites have joined by invitation, and their agents are starting.")
-        job = _follow(route, processes)
-        with calling(route) as admin:
-            result = fetch_result(admin, _JOB)
-
-    labels = {site: path.with_name(f"{_JOB}.labels.csv") for site, path in data.items()}
-    _write_report(out / "report.html", job, result, labels)
-
-    rows = (
-        (s.name, len(digits.members(s.name)), f"{data[s.name].stat().st_size:,}", f"{s.summary_bytes:,}")
-        for s in job.sites
-    )
-    typer.echo("\n" + columns(("SITE", "ROWS", "BYTES OF DATA", "BYTES SENT"), rows))
-    typer.echo("\n" + digits.scoreboard(list(labels.values())))
-    typer.echo(
-        f"\nOpen {out / 'report.html'}. Each site's labels and own report are in the folders beside it."
-    )
+def _stage(job: Job) -> object:
+    return job.state, job.n_summaries, job.progress.rounds_done // _ROUNDS_A_LINE
 
 
-def _write_report(path: Path, job: Job, result: bytes, labels: dict[str, Path]) -> None:
-    spec = JobSpec.from_message(job.spec)
-    record = JobRecord(
-        name=spec.name,
-        result=decode_result(result),
-        local=spec.task.kind.local_settings(),
-        central=spec.central_settings(),
-        image_shape=digits.IMAGE_SHAPE,
-        sites={
-            site.name: SiteRecord(bytes_up=site.summary_bytes, scores=digits.scores_of([labels[site.name]]))
-            for site in job.sites
-        },
-        central_seconds=job.findings.seconds,
-        scores=digits.scores_of(list(labels.values())),
-    )
-    write_text(path, job_report(record))
-
-
-def _start_coordinator(processes: _Processes, keys: Path) -> Route:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-
-    def listening() -> bool:
-        with socket.socket() as attempt:
-            return attempt.connect_ex(("127.0.0.1", port)) == 0
-
-    processes.start("coordinator", "coordinator", "--listen", f"127.0.0.1:{port}", "--state", keys / "hub")
-    processes.wait_until(listening)
-    typer.echo(f"The coordinator listens on 127.0.0.1:{port}, with mutual TLS.")
-    return admin_route(None, keys / "hub" / "admin.credential", False, None)
-
-
-def _enrol(route: Route, site: str, state: Path) -> None:
-    with calling(route) as admin:
-        answer = admin.InviteSite(InviteSiteRequest(name=site, valid_seconds=3600), timeout=CALL_SECONDS)
-    join(Route(route.address, Credential.model_validate_json(answer.credential_json)), state, time.time())
-
-
-def _follow(route: Route, processes: _Processes) -> Job:
-    count, shown = len(digits.SITES), ""
-    spec = JobSpec(name=_JOB, sites=digits.SITES, n_sites=count, min_sites=count, n_clusters=digits.N_CLASSES)
-    with calling(route) as admin:
-        job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
-
-        def all_labelled() -> bool:
-            nonlocal job, shown
-            ended = processes.ended(digits.SITES)
-            job = admin.GetJob(JobRequest(name=_JOB), timeout=CALL_SECONDS)
-            if headline(job) != shown:
-                typer.echo(shown := headline(job))
-            return ended
-
-        processes.wait_until(all_labelled)
-    return job
+def _delivered(job: Job) -> bool:
+    return all(site.status == SITE_STATUS_LABELLED for site in job.sites)

@@ -58,6 +58,15 @@ def coordinator(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics and /healthz.")
     ] = None,
+    dashboard: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT", help="Serve a read-only dashboard. Off loopback it has TLS and a token."
+        ),
+    ] = None,
+    dashboard_tls: Annotated[
+        bool, typer.Option("--dashboard-tls", help="TLS and the token on loopback too, for a shared machine.")
+    ] = False,
     log_format: logs.LogFormat = logs.Format.TEXT,
     insecure: Insecure = False,
 ) -> None:
@@ -66,6 +75,7 @@ def coordinator(
 
     from fedsc_server.authority import TlsSettings
     from fedsc_server.coordinator import CoordinatorSettings
+    from fedsc_server.dashboard import DashboardSettings
     from fedsc_server.limits import Limits
 
     logs.start(log_format)
@@ -88,11 +98,18 @@ def coordinator(
         ca=tls_ca,
         site_ca=site_ca,
     )
+    if dashboard_tls and not dashboard:
+        raise InputError("--dashboard-tls serves nothing by itself. Pass --dashboard PORT too.")
+    pages = None
+    if dashboard:
+        where = f"127.0.0.1:{dashboard}" if dashboard.isdecimal() else dashboard
+        pages = DashboardSettings(Address.parse(where, "--dashboard"), always_tls=dashboard_tls)
     settings = CoordinatorSettings(
         listen=address,
         state=_folder(state),
         tls=None if insecure else tls,
         metrics=Address.parse(metrics, "--metrics") if metrics else None,
+        dashboard=pages,
         limits=Limits(
             summary_bytes=summary_bytes, features=max_features, vectors=max_vectors, calls_per_second=max_rate
         ),

@@ -5,36 +5,24 @@ from typing import Any
 
 from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.wire.credentials import moment
-from fedsc.wire.jobs import JobState, status_word
+from fedsc.wire.jobs import JobState, Task, status_word
 from fedsc.wire.names import printable
+from fedsc.wire.results import standing, terms
 from fedsc_cli.columns import columns
 
 _RUNNERS_UP = 3
 
 
 def headline(job: Job) -> str:
-    counts = f"{job.n_summaries} of {job.spec.n_sites} sites in"
+    counts, _ = standing(job)
     return printable(f"Job {job.spec.name}: {JobState(job.state).word}, {counts}. {job.reason}").strip()
 
 
 def description(job: Job) -> str:
-    spec = job.spec
-    terms = [
-        f"method {spec.task.clustering.method}",
-        f"clusters {spec.n_clusters or 'auto'}",
-        f"data set {spec.task.dataset}",
-        f"quorum {spec.min_sites}",
-    ]
-    if (clustering := spec.task.clustering).HasField("epsilon"):
-        terms.append(f"epsilon {clustering.epsilon:g}, delta {clustering.delta:g}")
-    if spec.HasField("deadline_seconds"):
-        terms.append(f"deadline {moment(job.created + spec.deadline_seconds)}")
-    if job.source:
-        terms.append(f"from the summaries of {job.source}")
-    if not job.summaries_kept:
-        terms.append("summaries erased")
-    lines = [headline(job), f"Created {moment(job.created)}; {', '.join(terms)}."]
-    if job.sites:
+    lines = [headline(job), f"Created {moment(job.created)}; {', '.join(terms(job))}."]
+    if job.sites and job.spec.task.HasField("training"):
+        lines += ["", _trainers(job)]
+    elif job.sites:
         rows = (
             (site.name, "in" if site.uploaded else "missing", f"{site.summary_bytes:,}", site.note)
             for site in job.sites
@@ -42,7 +30,25 @@ def description(job: Job) -> str:
         lines += ["", columns(("SITE", "SUMMARY", "BYTES", "NOTE"), rows)]
     if job.HasField("findings"):
         lines += ["", *_findings(job.findings)]
+    if job.progress.HasField("accuracy"):
+        where = "all sites" if job.progress.site_accuracy else "the last round's sites"
+        lines += ["", f"Held-out accuracy: {job.progress.accuracy:.1%} at {where}"]
     return "\n".join(lines)
+
+
+def _trainers(job: Job) -> str:
+    scores = job.progress.site_accuracy
+    rows = (
+        (
+            site.name,
+            f"{site.summary_bytes + site.update_bytes:,}",
+            site.missed_rounds,
+            f"{scores[site.name]:.1%}" if site.name in scores else "-",
+            site.note,
+        )
+        for site in job.sites
+    )
+    return columns(("SITE", "BYTES", "MISSED ROUNDS", "ACCURACY", "NOTE"), rows)
 
 
 def _findings(found: Findings) -> list[str]:
@@ -73,12 +79,14 @@ def listing(jobs: Sequence[Job]) -> str:
 
 def outline(job: Job) -> dict[str, Any]:
     spec, noised = job.spec, job.spec.task.clustering.HasField("epsilon")
+    task = Task.from_message(spec.task)
     return {
         "name": spec.name,
         "state": JobState(job.state).word,
         "reason": job.reason or None,
-        "method": spec.task.clustering.method,
-        "clusters": spec.n_clusters or "auto",
+        "kind": spec.task.WhichOneof("kind"),
+        "method": task.kind.method,
+        "clusters": None if task.is_training else spec.n_clusters or "auto",
         "epsilon": spec.task.clustering.epsilon if noised else None,
         "delta": spec.task.clustering.delta if noised else None,
         "dataset": spec.task.dataset,
@@ -102,6 +110,8 @@ def record(job: Job) -> dict[str, Any]:
             "online": site.online,
             "uploaded": site.uploaded,
             "summary_bytes": site.summary_bytes,
+            "update_bytes": site.update_bytes,
+            "missed_rounds": site.missed_rounds,
             "status": status_word(site.status) if site.status else None,
             "note": site.note,
         }
@@ -115,4 +125,15 @@ def record(job: Job) -> dict[str, Any]:
         "warnings": list(found.warnings),
         "seconds": found.seconds,
     }
-    return outline(job) | {"sites": sites, "result": result if job.HasField("findings") else None}
+    so_far = job.progress
+    progress = {
+        "rounds_done": so_far.rounds_done,
+        "loss": so_far.loss if so_far.HasField("loss") else None,
+        "accuracy": so_far.accuracy if so_far.HasField("accuracy") else None,
+        "site_accuracy": dict(sorted(so_far.site_accuracy.items())),
+    }
+    return outline(job) | {
+        "sites": sites,
+        "result": result if job.HasField("findings") else None,
+        "progress": progress if job.HasField("progress") else None,
+    }

@@ -2,21 +2,31 @@
 
 import json
 import time
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from fedsc.errors import FedSCError, InputError
 from fedsc.federated.settings import AFFINITIES, DEFAULT_DELTA, METHODS
-from fedsc.io import Recipe, read_feature_list
+from fedsc.io import ReadOptions, Recipe
 from fedsc.wire.names import check_name
 from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
+from fedsc_cli.offline.files import make_folder
 from fedsc_cli.offline.options import FeatureList, with_recipe_flags
+from fedsc_cli.training.options import with_training_flags
 
 app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
 
 Name = Annotated[str, typer.Argument(metavar="JOB")]
 Clusters = Annotated[str, typer.Option(metavar="K|auto", help="How many clusters to find.")]
+Sites = Annotated[int | None, typer.Option(help="Run when this many sites are in.")]
+Site = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only the sites named may take part. Repeatable.")
+]
+MinSites = Annotated[int | None, typer.Option(help="The quorum. Default: all.")]
+Deadline = Annotated[float | None, typer.Option(metavar="SECONDS", help="When to stop waiting for sites.")]
+Dataset = Annotated[str, typer.Option(metavar="NAME", help="Which of each site's data sets.")]
 _POLL_SECONDS = 0.5
 
 
@@ -25,13 +35,11 @@ _POLL_SECONDS = 0.5
 def create(
     name: Name,
     clusters: Clusters,
-    sites: Annotated[int | None, typer.Option(help="Run when this many sites are in.")] = None,
-    site: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only the sites named may take part. Repeatable.")
-    ] = None,
-    min_sites: Annotated[int | None, typer.Option(help="The quorum. Default: all.")] = None,
-    deadline: Annotated[float | None, typer.Option(metavar="SECONDS", help="When to stop waiting.")] = None,
-    dataset: Annotated[str, typer.Option(metavar="NAME", help="Which of each site's data sets.")] = "default",
+    sites: Sites = None,
+    site: Site = None,
+    min_sites: MinSites = None,
+    deadline: Deadline = None,
+    dataset: Dataset = "default",
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The method.")] = "default",
     local_affinity: Annotated[
         str, typer.Option(metavar="|".join(AFFINITIES), help="How sites link rows.")
@@ -53,40 +61,91 @@ def create(
     recipe: Recipe,
 ) -> None:
     """Create a clustering job."""
-    from fedsc.wire.jobs import JobSpec, checked
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
-    from fedsc_cli.network.job_view import headline
+    from fedsc.privacy.preprocessing import require_row_by_row
+    from fedsc.wire.jobs import Clustering, checked
+    from fedsc_cli.network.admin import admin_route
+    from fedsc_cli.network.creation import create_job, spec_of
 
-    if sites is None and not site:
-        raise InputError("Say who takes part: --sites N, or --site NAME for each site.")
     if delta is not None and epsilon is None:
         raise InputError("--delta adds no noise by itself. Pass --epsilon too.")
-    count = len(site or ()) if sites is None else sites
-    spec = checked(
-        JobSpec,
-        name=name,
-        task={
-            "dataset": dataset,
-            "features": read_feature_list(features) if features else (),
-            "recipe_json": recipe.model_dump_json(),
-            "kind": {
-                "method": method,
-                "affinity": local_affinity,
-                "max_local_clusters": max_local_clusters,
-                "epsilon": epsilon,
-                "delta": DEFAULT_DELTA if delta is None else delta,
-            },
-        },
-        sites=site or (),
-        n_sites=count,
-        min_sites=count if min_sites is None else min_sites,
+    if epsilon is not None:
+        require_row_by_row(recipe, ReadOptions())
+    kind = checked(
+        Clustering,
+        method=method,
+        affinity=local_affinity,
+        max_local_clusters=max_local_clusters,
+        epsilon=epsilon,
+        delta=DEFAULT_DELTA if delta is None else delta,
+    )
+    spec = spec_of(
+        name,
+        kind,
+        dataset,
+        features,
+        recipe,
+        sites,
+        site,
+        min_sites,
         deadline_seconds=deadline,
         n_clusters=_count(clusters),
         seed=seed,
     )
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
-    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {name}`.")
+    create_job(admin_route(coordinator, credential, insecure, proxy), spec)
+
+
+@app.command()
+@with_recipe_flags
+@with_training_flags
+def train(
+    name: Name,
+    classes: Annotated[
+        str, typer.Option(metavar="A,B,...", help="Every label that sites may have, as one line of CSV.")
+    ],
+    sites: Sites = None,
+    site: Site = None,
+    min_sites: MinSites = None,
+    deadline: Deadline = None,
+    round_deadline: Annotated[
+        float, typer.Option(metavar="SECONDS", help="When a round goes on without its stragglers.")
+    ] = 300,
+    dataset: Dataset = "default",
+    domains: Annotated[int | None, typer.Option(help="How many domains (default: 4).")] = None,
+    image_shape: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HxW[xC]|none", help="Rows are images, for a CNN (default: as the recipe says)."
+        ),
+    ] = None,
+    features: FeatureList = None,
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+    *,
+    training: dict[str, Any],
+    recipe: Recipe,
+) -> None:
+    """Create a training job (FedCG), for sites that have labels and whose policy allows it."""
+    from fedsc_cli.network.admin import admin_route
+    from fedsc_cli.network.creation import create_job, spec_of, training_of
+
+    settings = training | ({} if domains is None else {"n_domains": domains})
+    seed = settings.pop("seed", 0)
+    spec = spec_of(
+        name,
+        training_of(classes, image_shape, recipe, settings),
+        dataset,
+        features,
+        recipe,
+        sites,
+        site,
+        min_sites,
+        deadline_seconds=deadline,
+        round_seconds=round_deadline,
+        seed=seed,
+    )
+    create_job(admin_route(coordinator, credential, insecure, proxy), spec)
 
 
 @app.command()
@@ -187,6 +246,31 @@ def wait(
     typer.echo(description(job))
     if JobState(job.state) != JobState.DONE:
         raise InputError(headline(job)) if job.bad_input else FedSCError(headline(job))
+
+
+@app.command()
+def export(
+    name: Name,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
+    coordinator: Coordinator = None,
+    credential: AdminCredential = None,
+    proxy: ProxyUrl = None,
+    insecure: Insecure = False,
+) -> None:
+    """Write a job's model, report, tables and figures. Of a training job, its last checkpoint."""
+    from fedsc.v1.admin_pb2 import JobRequest
+    from fedsc.wire import results
+    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
+    from fedsc_cli.network.job_view import headline
+
+    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
+        job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+        if not results.has_result(job):
+            raise InputError(f"{headline(job)} It has no result to export. See `fedsc job show {name}`.")
+        make_folder(out)
+        result = fetch_result(admin, name)
+    files = results.export(out, job, result)
+    typer.echo(f"Wrote {len(files)} files to {out}. Open {out / 'report.html'}.")
 
 
 @app.command()

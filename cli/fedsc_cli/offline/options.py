@@ -33,8 +33,8 @@ FeatureList = Annotated[
 ]
 
 # Field of the model: (flag, type, metavar, help).
-_Flags = dict[str, tuple[str, Any, str | None, str]]
-_READING: _Flags = {
+Flags = dict[str, tuple[str, Any, str | None, str]]
+_READING: Flags = {
     "features_in": ("--features-in", str, "columns|rows", "Where the file keeps its features."),
     "id_column": ("--id-column", str, "NAME", "The column that names the rows."),
     "truth": ("--truth", str, "NAME", "A column of known classes. It is never a feature."),
@@ -55,7 +55,7 @@ _READING: _Flags = {
     "matrix": ("--matrix", str, "NAME", "The sheet, MATLAB variable, .npz array or h5ad layer to read."),
     "max_size": ("--max-size", str, "SIZE", "The most memory a table may take (default: half of all)."),
 }
-_RECIPE: _Flags = {
+_RECIPE: Flags = {
     "kind": ("--recipe", str, "none|counts|standardise|images", "What every site does to its rows first."),
     "library_size": ("--library-size", float, "SUM", "counts: each row's sum before log1p (default: 10000)."),
     "standards": ("--standards", Path, "FILE", "standardise: a table of feature, mean, sd for all sites."),
@@ -67,12 +67,12 @@ _RECIPE: _Flags = {
 
 def with_reading_flags(command: Command) -> Command:
     """Replace the parameter `reading: ReadOptions` by the reading flags."""
-    return _spread(command, "reading", _READING, "Reading the file", _read_options)
+    return spread(command, "reading", _READING, "Reading the file", _read_options)
 
 
 def with_recipe_flags(command: Command) -> Command:
     """Replace the parameter `recipe: Recipe` by the recipe flags."""
-    return _spread(command, "recipe", _RECIPE, "Recipe", _recipe)
+    return spread(command, "recipe", _RECIPE, "Recipe", _recipe)
 
 
 def _read_options(given: dict[str, Any]) -> ReadOptions:
@@ -98,7 +98,7 @@ def _recipe(given: dict[str, Any]) -> Recipe:
     return _validated(Recipe, given, _RECIPE)
 
 
-def _validated(model: type[Model], given: dict[str, Any], flags: _Flags) -> Model:
+def _validated(model: type[Model], given: dict[str, Any], flags: Flags) -> Model:
     try:
         return model.model_validate(given)
     except ValidationError as error:
@@ -107,9 +107,11 @@ def _validated(model: type[Model], given: dict[str, Any], flags: _Flags) -> Mode
         raise InputError(f"{where}{fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def _spread(
-    command: Command, name: str, flags: _Flags, panel: str, build: Callable[[dict[str, Any]], BaseModel]
+def spread(
+    command: Command, name: str, flags: Flags, panel: str, build: Callable[[dict[str, Any]], object]
 ) -> Command:
+    """Replace the parameter `name` by `flags`. `build` makes its value from those that were given."""
+
     @functools.wraps(command)
     def with_flags(*arguments: Any, **keywords: Any) -> Any:
         typed = {field: keywords.pop(f"{name}_{field}", None) for field in flags}

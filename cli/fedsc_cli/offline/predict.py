@@ -17,12 +17,18 @@ from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_fr
 
 @with_reading_flags
 def predict(
-    model: Annotated[Path, typer.Argument(help="A .model file from a job's output folder.")],
+    model: Annotated[Path, typer.Argument(help="A .model or .safetensors file that a job wrote.")],
     file: Annotated[Path, typer.Argument(help="The new rows.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The labels file to write.")],
     h5ad: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a labelled copy of the .h5ad.")
     ] = None,
+    one_site: Annotated[
+        bool,
+        typer.Option(
+            "--one-site", help="A trained model: the rows share a site, so use their mix of domains."
+        ),
+    ] = False,
     threads: Threads = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
@@ -35,6 +41,17 @@ def predict(
         raise InputError(
             f"{out} is a folder. Give --out the name of a file, such as {out / 'new.labels.csv'}."
         )
+    from fedsc.fedcg.model import is_model
+
+    if is_model(model):
+        from fedsc_cli.training.predict import predict_classes
+
+        if h5ad is not None:
+            raise InputError(f"--h5ad writes clusters, and {model} is a trained classifier. Leave it out.")
+        predict_classes(model, file, out, reading, one_site=one_site)
+        return
+    if one_site:
+        raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
     saved, table = load_model(model), read_table(file, reading)
     if h5ad is not None:
         from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad

@@ -25,45 +25,51 @@ _sym_db = _symbol_database.Default()
 from fedsc.v1 import job_pb2 as fedsc_dot_v1_dot_job__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x66\x65\x64sc/v1/admin.proto\x12\x08\x66\x65\x64sc.v1\x1a\x12\x66\x65\x64sc/v1/job.proto\"\xd2\x01\n\x07JobSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1c\n\x04task\x18\x02 \x01(\x0b\x32\x0e.fedsc.v1.Task\x12\r\n\x05sites\x18\x03 \x03(\t\x12\x0f\n\x07n_sites\x18\x04 \x01(\r\x12\x11\n\tmin_sites\x18\x05 \x01(\r\x12\x1d\n\x10\x64\x65\x61\x64line_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nn_clusters\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04seed\x18\x08 \x01(\x04\x42\x13\n\x11_deadline_secondsB\r\n\x0b_n_clusters\"\xac\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04spec\x18\x02 \x01(\x0b\x32\x11.fedsc.v1.JobSpec\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.fedsc.v1.JobState\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x11\n\tbad_input\x18\x05 \x01(\x08\x12\x0f\n\x07\x63reated\x18\x06 \x01(\x01\x12\x12\n\x05\x65nded\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0bn_summaries\x18\x08 \x01(\r\x12\x16\n\x0esummaries_kept\x18\t \x01(\x08\x12\x0e\n\x06source\x18\n \x01(\t\x12 \n\x05sites\x18\x0b \x03(\x0b\x32\x11.fedsc.v1.JobSite\x12$\n\x08\x66indings\x18\x0c \x01(\x0b\x32\x12.fedsc.v1.FindingsB\x08\n\x06_ended\"\x84\x01\n\x07JobSite\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x10\n\x08uploaded\x18\x03 \x01(\x08\x12\x15\n\rsummary_bytes\x18\x04 \x01(\x04\x12$\n\x06status\x18\x05 \x01(\x0e\x32\x14.fedsc.v1.SiteStatus\x12\x0c\n\x04note\x18\x06 \x01(\t\"\xc6\x01\n\x08\x46indings\x12\x12\n\nn_clusters\x18\x01 \x01(\r\x12-\n\x08\x65vidence\x18\x02 \x03(\x0b\x32\x1b.fedsc.v1.Findings.Evidence\x12\x11\n\tstability\x18\x03 \x03(\x01\x12\x0f\n\x07quality\x18\x04 \x01(\x01\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x1a\x30\n\x08\x45vidence\x12\x12\n\nn_clusters\x18\x01 \x01(\r\x12\x10\n\x08strength\x18\x02 \x01(\x01\"\x1a\n\nJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"]\n\x13ReclusterJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08new_name\x18\x02 \x01(\t\x12\x17\n\nn_clusters\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_n_clusters\"\x11\n\x0fListJobsRequest\"N\n\x11GetResultResponse\x12 \n\x06header\x18\x01 \x01(\x0b\x32\x0e.fedsc.v1.BlobH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"8\n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0esummaries_only\x18\x02 \x01(\x08\"\x13\n\x11\x44\x65leteJobResponse\"8\n\x11InviteSiteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rvalid_seconds\x18\x02 \x01(\x01\"%\n\nInvitation\x12\x17\n\x0f\x63redential_json\x18\x01 \x01(\t\"\x1b\n\x0bSiteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x12\n\x10ListSitesRequest\"~\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08standing\x18\x02 \x01(\t\x12\x0e\n\x06online\x18\x03 \x01(\x08\x12\x16\n\tlast_seen\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07\x65xpires\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x0c\n\n_last_seenB\n\n\x08_expires2\x81\x05\n\x0c\x41\x64minService\x12-\n\tCreateJob\x12\x11.fedsc.v1.JobSpec\x1a\r.fedsc.v1.Job\x12<\n\x0cReclusterJob\x12\x1d.fedsc.v1.ReclusterJobRequest\x1a\r.fedsc.v1.Job\x12-\n\x06GetJob\x12\x14.fedsc.v1.JobRequest\x1a\r.fedsc.v1.Job\x12\x36\n\x08ListJobs\x12\x19.fedsc.v1.ListJobsRequest\x1a\r.fedsc.v1.Job0\x01\x12@\n\tGetResult\x12\x14.fedsc.v1.JobRequest\x1a\x1b.fedsc.v1.GetResultResponse0\x01\x12\x30\n\tCancelJob\x12\x14.fedsc.v1.JobRequest\x1a\r.fedsc.v1.Job\x12\x44\n\tDeleteJob\x12\x1a.fedsc.v1.DeleteJobRequest\x1a\x1b.fedsc.v1.DeleteJobResponse\x12?\n\nInviteSite\x12\x1b.fedsc.v1.InviteSiteRequest\x1a\x14.fedsc.v1.Invitation\x12\x32\n\tAdmitSite\x12\x15.fedsc.v1.SiteRequest\x1a\x0e.fedsc.v1.Site\x12\x33\n\nRevokeSite\x12\x15.fedsc.v1.SiteRequest\x1a\x0e.fedsc.v1.Site\x12\x39\n\tListSites\x12\x1a.fedsc.v1.ListSitesRequest\x1a\x0e.fedsc.v1.Site0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14\x66\x65\x64sc/v1/admin.proto\x12\x08\x66\x65\x64sc.v1\x1a\x12\x66\x65\x64sc/v1/job.proto\"\x80\x02\n\x07JobSpec\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x1c\n\x04task\x18\x02 \x01(\x0b\x32\x0e.fedsc.v1.Task\x12\r\n\x05sites\x18\x03 \x03(\t\x12\x0f\n\x07n_sites\x18\x04 \x01(\r\x12\x11\n\tmin_sites\x18\x05 \x01(\r\x12\x1d\n\x10\x64\x65\x61\x64line_seconds\x18\x06 \x01(\x01H\x00\x88\x01\x01\x12\x17\n\nn_clusters\x18\x07 \x01(\rH\x01\x88\x01\x01\x12\x0c\n\x04seed\x18\x08 \x01(\x04\x12\x1a\n\rround_seconds\x18\t \x01(\x01H\x02\x88\x01\x01\x42\x13\n\x11_deadline_secondsB\r\n\x0b_n_clustersB\x10\n\x0e_round_seconds\"\xf8\x02\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12\x1f\n\x04spec\x18\x02 \x01(\x0b\x32\x11.fedsc.v1.JobSpec\x12!\n\x05state\x18\x03 \x01(\x0e\x32\x12.fedsc.v1.JobState\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x11\n\tbad_input\x18\x05 \x01(\x08\x12\x0f\n\x07\x63reated\x18\x06 \x01(\x01\x12\x12\n\x05\x65nded\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x13\n\x0bn_summaries\x18\x08 \x01(\r\x12\x16\n\x0esummaries_kept\x18\t \x01(\x08\x12\x0e\n\x06source\x18\n \x01(\t\x12 \n\x05sites\x18\x0b \x03(\x0b\x32\x11.fedsc.v1.JobSite\x12$\n\x08\x66indings\x18\x0c \x01(\x0b\x32\x12.fedsc.v1.Findings\x12$\n\x08\x66\x65\x61tures\x18\r \x01(\x0b\x32\x12.fedsc.v1.Features\x12$\n\x08progress\x18\x0e \x01(\x0b\x32\x12.fedsc.v1.ProgressB\x08\n\x06_ended\"\xd1\x01\n\x08Progress\x12\x13\n\x0brounds_done\x18\x01 \x01(\r\x12\x11\n\x04loss\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x15\n\x08\x61\x63\x63uracy\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12;\n\rsite_accuracy\x18\x04 \x03(\x0b\x32$.fedsc.v1.Progress.SiteAccuracyEntry\x1a\x33\n\x11SiteAccuracyEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x07\n\x05_lossB\x0b\n\t_accuracy\"\xb1\x01\n\x07JobSite\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06online\x18\x02 \x01(\x08\x12\x10\n\x08uploaded\x18\x03 \x01(\x08\x12\x15\n\rsummary_bytes\x18\x04 \x01(\x04\x12$\n\x06status\x18\x05 \x01(\x0e\x32\x14.fedsc.v1.SiteStatus\x12\x0c\n\x04note\x18\x06 \x01(\t\x12\x14\n\x0cupdate_bytes\x18\x07 \x01(\x04\x12\x15\n\rmissed_rounds\x18\x08 \x01(\r\"\xc6\x01\n\x08\x46indings\x12\x12\n\nn_clusters\x18\x01 \x01(\r\x12-\n\x08\x65vidence\x18\x02 \x03(\x0b\x32\x1b.fedsc.v1.Findings.Evidence\x12\x11\n\tstability\x18\x03 \x03(\x01\x12\x0f\n\x07quality\x18\x04 \x01(\x01\x12\x10\n\x08warnings\x18\x05 \x03(\t\x12\x0f\n\x07seconds\x18\x06 \x01(\x01\x1a\x30\n\x08\x45vidence\x12\x12\n\nn_clusters\x18\x01 \x01(\r\x12\x10\n\x08strength\x18\x02 \x01(\x01\"\x1a\n\nJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"]\n\x13ReclusterJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08new_name\x18\x02 \x01(\t\x12\x17\n\nn_clusters\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\r\n\x0b_n_clusters\"\x11\n\x0fListJobsRequest\"N\n\x11GetResultResponse\x12 \n\x06header\x18\x01 \x01(\x0b\x32\x0e.fedsc.v1.BlobH\x00\x12\x0f\n\x05\x63hunk\x18\x02 \x01(\x0cH\x00\x42\x06\n\x04part\"8\n\x10\x44\x65leteJobRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x16\n\x0esummaries_only\x18\x02 \x01(\x08\"\x13\n\x11\x44\x65leteJobResponse\"8\n\x11InviteSiteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x15\n\rvalid_seconds\x18\x02 \x01(\x01\"%\n\nInvitation\x12\x17\n\x0f\x63redential_json\x18\x01 \x01(\t\"\x1b\n\x0bSiteRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x12\n\x10ListSitesRequest\"~\n\x04Site\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08standing\x18\x02 \x01(\t\x12\x0e\n\x06online\x18\x03 \x01(\x08\x12\x16\n\tlast_seen\x18\x04 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x07\x65xpires\x18\x05 \x01(\x01H\x01\x88\x01\x01\x42\x0c\n\n_last_seenB\n\n\x08_expires2\x81\x05\n\x0c\x41\x64minService\x12-\n\tCreateJob\x12\x11.fedsc.v1.JobSpec\x1a\r.fedsc.v1.Job\x12<\n\x0cReclusterJob\x12\x1d.fedsc.v1.ReclusterJobRequest\x1a\r.fedsc.v1.Job\x12-\n\x06GetJob\x12\x14.fedsc.v1.JobRequest\x1a\r.fedsc.v1.Job\x12\x36\n\x08ListJobs\x12\x19.fedsc.v1.ListJobsRequest\x1a\r.fedsc.v1.Job0\x01\x12@\n\tGetResult\x12\x14.fedsc.v1.JobRequest\x1a\x1b.fedsc.v1.GetResultResponse0\x01\x12\x30\n\tCancelJob\x12\x14.fedsc.v1.JobRequest\x1a\r.fedsc.v1.Job\x12\x44\n\tDeleteJob\x12\x1a.fedsc.v1.DeleteJobRequest\x1a\x1b.fedsc.v1.DeleteJobResponse\x12?\n\nInviteSite\x12\x1b.fedsc.v1.InviteSiteRequest\x1a\x14.fedsc.v1.Invitation\x12\x32\n\tAdmitSite\x12\x15.fedsc.v1.SiteRequest\x1a\x0e.fedsc.v1.Site\x12\x33\n\nRevokeSite\x12\x15.fedsc.v1.SiteRequest\x1a\x0e.fedsc.v1.Site\x12\x39\n\tListSites\x12\x1a.fedsc.v1.ListSitesRequest\x1a\x0e.fedsc.v1.Site0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'fedsc.v1.admin_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_PROGRESS_SITEACCURACYENTRY']._loaded_options = None
+  _globals['_PROGRESS_SITEACCURACYENTRY']._serialized_options = b'8\001'
   _globals['_JOBSPEC']._serialized_start=55
-  _globals['_JOBSPEC']._serialized_end=265
-  _globals['_JOB']._serialized_start=268
-  _globals['_JOB']._serialized_end=568
-  _globals['_JOBSITE']._serialized_start=571
-  _globals['_JOBSITE']._serialized_end=703
-  _globals['_FINDINGS']._serialized_start=706
-  _globals['_FINDINGS']._serialized_end=904
-  _globals['_FINDINGS_EVIDENCE']._serialized_start=856
-  _globals['_FINDINGS_EVIDENCE']._serialized_end=904
-  _globals['_JOBREQUEST']._serialized_start=906
-  _globals['_JOBREQUEST']._serialized_end=932
-  _globals['_RECLUSTERJOBREQUEST']._serialized_start=934
-  _globals['_RECLUSTERJOBREQUEST']._serialized_end=1027
-  _globals['_LISTJOBSREQUEST']._serialized_start=1029
-  _globals['_LISTJOBSREQUEST']._serialized_end=1046
-  _globals['_GETRESULTRESPONSE']._serialized_start=1048
-  _globals['_GETRESULTRESPONSE']._serialized_end=1126
-  _globals['_DELETEJOBREQUEST']._serialized_start=1128
-  _globals['_DELETEJOBREQUEST']._serialized_end=1184
-  _globals['_DELETEJOBRESPONSE']._serialized_start=1186
-  _globals['_DELETEJOBRESPONSE']._serialized_end=1205
-  _globals['_INVITESITEREQUEST']._serialized_start=1207
-  _globals['_INVITESITEREQUEST']._serialized_end=1263
-  _globals['_INVITATION']._serialized_start=1265
-  _globals['_INVITATION']._serialized_end=1302
-  _globals['_SITEREQUEST']._serialized_start=1304
-  _globals['_SITEREQUEST']._serialized_end=1331
-  _globals['_LISTSITESREQUEST']._serialized_start=1333
-  _globals['_LISTSITESREQUEST']._serialized_end=1351
-  _globals['_SITE']._serialized_start=1353
-  _globals['_SITE']._serialized_end=1479
-  _globals['_ADMINSERVICE']._serialized_start=1482
-  _globals['_ADMINSERVICE']._serialized_end=2123
+  _globals['_JOBSPEC']._serialized_end=311
+  _globals['_JOB']._serialized_start=314
+  _globals['_JOB']._serialized_end=690
+  _globals['_PROGRESS']._serialized_start=693
+  _globals['_PROGRESS']._serialized_end=902
+  _globals['_PROGRESS_SITEACCURACYENTRY']._serialized_start=829
+  _globals['_PROGRESS_SITEACCURACYENTRY']._serialized_end=880
+  _globals['_JOBSITE']._serialized_start=905
+  _globals['_JOBSITE']._serialized_end=1082
+  _globals['_FINDINGS']._serialized_start=1085
+  _globals['_FINDINGS']._serialized_end=1283
+  _globals['_FINDINGS_EVIDENCE']._serialized_start=1235
+  _globals['_FINDINGS_EVIDENCE']._serialized_end=1283
+  _globals['_JOBREQUEST']._serialized_start=1285
+  _globals['_JOBREQUEST']._serialized_end=1311
+  _globals['_RECLUSTERJOBREQUEST']._serialized_start=1313
+  _globals['_RECLUSTERJOBREQUEST']._serialized_end=1406
+  _globals['_LISTJOBSREQUEST']._serialized_start=1408
+  _globals['_LISTJOBSREQUEST']._serialized_end=1425
+  _globals['_GETRESULTRESPONSE']._serialized_start=1427
+  _globals['_GETRESULTRESPONSE']._serialized_end=1505
+  _globals['_DELETEJOBREQUEST']._serialized_start=1507
+  _globals['_DELETEJOBREQUEST']._serialized_end=1563
+  _globals['_DELETEJOBRESPONSE']._serialized_start=1565
+  _globals['_DELETEJOBRESPONSE']._serialized_end=1584
+  _globals['_INVITESITEREQUEST']._serialized_start=1586
+  _globals['_INVITESITEREQUEST']._serialized_end=1642
+  _globals['_INVITATION']._serialized_start=1644
+  _globals['_INVITATION']._serialized_end=1681
+  _globals['_SITEREQUEST']._serialized_start=1683
+  _globals['_SITEREQUEST']._serialized_end=1710
+  _globals['_LISTSITESREQUEST']._serialized_start=1712
+  _globals['_LISTSITESREQUEST']._serialized_end=1730
+  _globals['_SITE']._serialized_start=1732
+  _globals['_SITE']._serialized_end=1858
+  _globals['_ADMINSERVICE']._serialized_start=1861
+  _globals['_ADMINSERVICE']._serialized_end=2502
 # @@protoc_insertion_point(module_scope)

@@ -31,6 +31,7 @@ class JobSpec(_message.Message):
     DEADLINE_SECONDS_FIELD_NUMBER: _builtins.int
     N_CLUSTERS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
+    ROUND_SECONDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     n_sites: _builtins.int
     """The job runs as soon as this many summaries are in."""
@@ -41,7 +42,9 @@ class JobSpec(_message.Message):
     n_clusters: _builtins.int
     """If unset, the coordinator chooses."""
     seed: _builtins.int
-    """Drives the central step alone, and is never sent to a site."""
+    """Drives the coordinator's steps alone. A site sees it only in a trained model, after the job."""
+    round_seconds: _builtins.float
+    """How long a round of training waits for its sites. If unset, 300."""
     @_builtins.property
     def task(self) -> _job_pb2.Task: ...
     @_builtins.property
@@ -59,19 +62,24 @@ class JobSpec(_message.Message):
         deadline_seconds: _builtins.float | None = ...,
         n_clusters: _builtins.int | None = ...,
         seed: _builtins.int = ...,
+        round_seconds: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "deadline_seconds", b"deadline_seconds", "n_clusters", b"n_clusters", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "n_clusters", b"n_clusters", "round_seconds", b"round_seconds", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "deadline_seconds", b"deadline_seconds", "min_sites", b"min_sites", "n_clusters", b"n_clusters", "n_sites", b"n_sites", "name", b"name", "seed", b"seed", "sites", b"sites", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "min_sites", b"min_sites", "n_clusters", b"n_clusters", "n_sites", b"n_sites", "name", b"name", "round_seconds", b"round_seconds", "seed", b"seed", "sites", b"sites", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
     _WhichOneofReturnType__n_clusters: _TypeAlias = _typing.Literal["n_clusters"]  # noqa: Y015
     _WhichOneofArgType__n_clusters: _TypeAlias = _typing.Literal["_n_clusters", b"_n_clusters"]  # noqa: Y015
+    _WhichOneofReturnType__round_seconds: _TypeAlias = _typing.Literal["round_seconds"]  # noqa: Y015
+    _WhichOneofArgType__round_seconds: _TypeAlias = _typing.Literal["_round_seconds", b"_round_seconds"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__deadline_seconds) -> _WhichOneofReturnType__deadline_seconds | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n_clusters) -> _WhichOneofReturnType__n_clusters | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__round_seconds) -> _WhichOneofReturnType__round_seconds | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
 
@@ -91,6 +99,8 @@ class Job(_message.Message):
     SOURCE_FIELD_NUMBER: _builtins.int
     SITES_FIELD_NUMBER: _builtins.int
     FINDINGS_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    PROGRESS_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: _job_pb2.JobState.ValueType
     reason: _builtins.str
@@ -111,7 +121,15 @@ class Job(_message.Message):
     def sites(self) -> _containers.RepeatedCompositeFieldContainer[Global___JobSite]: ...
     @_builtins.property
     def findings(self) -> Global___Findings:
-        """Set once the job is done."""
+        """Set once a clustering job is done."""
+
+    @_builtins.property
+    def features(self) -> _job_pb2.Features:
+        """Set once the sites agree on them."""
+
+    @_builtins.property
+    def progress(self) -> Global___Progress:
+        """Set once a training job has a checkpoint."""
 
     def __init__(
         self,
@@ -128,16 +146,80 @@ class Job(_message.Message):
         source: _builtins.str = ...,
         sites: _abc.Iterable[Global___JobSite] | None = ...,
         findings: Global___Findings | None = ...,
+        features: _job_pb2.Features | None = ...,
+        progress: Global___Progress | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "ended", b"ended", "findings", b"findings", "spec", b"spec"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "ended", b"ended", "features", b"features", "findings", b"findings", "progress", b"progress", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "bad_input", b"bad_input", "created", b"created", "ended", b"ended", "findings", b"findings", "id", b"id", "n_summaries", b"n_summaries", "reason", b"reason", "sites", b"sites", "source", b"source", "spec", b"spec", "state", b"state", "summaries_kept", b"summaries_kept"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "bad_input", b"bad_input", "created", b"created", "ended", b"ended", "features", b"features", "findings", b"findings", "id", b"id", "n_summaries", b"n_summaries", "progress", b"progress", "reason", b"reason", "sites", b"sites", "source", b"source", "spec", b"spec", "state", b"state", "summaries_kept", b"summaries_kept"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ended: _TypeAlias = _typing.Literal["ended"]  # noqa: Y015
     _WhichOneofArgType__ended: _TypeAlias = _typing.Literal["_ended", b"_ended"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__ended) -> _WhichOneofReturnType__ended | None: ...
 
 Global___Job: _TypeAlias = Job  # noqa: Y015
+
+@_typing.final
+class Progress(_message.Message):
+    """A training job at its last checkpoint."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class SiteAccuracyEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    ROUNDS_DONE_FIELD_NUMBER: _builtins.int
+    LOSS_FIELD_NUMBER: _builtins.int
+    ACCURACY_FIELD_NUMBER: _builtins.int
+    SITE_ACCURACY_FIELD_NUMBER: _builtins.int
+    rounds_done: _builtins.int
+    loss: _builtins.float
+    """The mean training loss of the last round."""
+    accuracy: _builtins.float
+    """On held-out rows: at the last round's sites or, once the job is done, at all of them."""
+    @_builtins.property
+    def site_accuracy(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Once the job is done: for each site that scored the final model."""
+
+    def __init__(
+        self,
+        *,
+        rounds_done: _builtins.int = ...,
+        loss: _builtins.float | None = ...,
+        accuracy: _builtins.float | None = ...,
+        site_accuracy: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_loss", b"_loss", "accuracy", b"accuracy", "loss", b"loss"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy", "_loss", b"_loss", "accuracy", b"accuracy", "loss", b"loss", "rounds_done", b"rounds_done", "site_accuracy", b"site_accuracy"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__accuracy: _TypeAlias = _typing.Literal["accuracy"]  # noqa: Y015
+    _WhichOneofArgType__accuracy: _TypeAlias = _typing.Literal["_accuracy", b"_accuracy"]  # noqa: Y015
+    _WhichOneofReturnType__loss: _TypeAlias = _typing.Literal["loss"]  # noqa: Y015
+    _WhichOneofArgType__loss: _TypeAlias = _typing.Literal["_loss", b"_loss"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__accuracy) -> _WhichOneofReturnType__accuracy | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__loss) -> _WhichOneofReturnType__loss | None: ...
+
+Global___Progress: _TypeAlias = Progress  # noqa: Y015
 
 @_typing.final
 class JobSite(_message.Message):
@@ -151,6 +233,8 @@ class JobSite(_message.Message):
     SUMMARY_BYTES_FIELD_NUMBER: _builtins.int
     STATUS_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    UPDATE_BYTES_FIELD_NUMBER: _builtins.int
+    MISSED_ROUNDS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     online: _builtins.bool
     uploaded: _builtins.bool
@@ -160,6 +244,9 @@ class JobSite(_message.Message):
     """The last that the site reported."""
     note: _builtins.str
     """Where the site stands or why it is missing, in plain words."""
+    update_bytes: _builtins.int
+    """In a training job: the bytes of all its updates, and the rounds that drew it and got none."""
+    missed_rounds: _builtins.int
     def __init__(
         self,
         *,
@@ -169,10 +256,12 @@ class JobSite(_message.Message):
         summary_bytes: _builtins.int = ...,
         status: _job_pb2.SiteStatus.ValueType = ...,
         note: _builtins.str = ...,
+        update_bytes: _builtins.int = ...,
+        missed_rounds: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "note", b"note", "online", b"online", "status", b"status", "summary_bytes", b"summary_bytes", "uploaded", b"uploaded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["missed_rounds", b"missed_rounds", "name", b"name", "note", b"note", "online", b"online", "status", b"status", "summary_bytes", b"summary_bytes", "update_bytes", b"update_bytes", "uploaded", b"uploaded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

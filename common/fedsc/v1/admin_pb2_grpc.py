@@ -122,7 +122,8 @@ class AdminServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def GetResult(self, request, context):
-        """The encoded `Result` of a job that is done: a header, then its chunks.
+        """The encoded `Result` of a job that is done, or a training job's last checkpoint: a header,
+        then its chunks.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

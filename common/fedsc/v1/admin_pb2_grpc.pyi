@@ -39,7 +39,9 @@ class AdminServiceStub:
     ListJobs: _grpc.UnaryStreamMultiCallable[_admin_pb2.ListJobsRequest, _admin_pb2.Job]
     """Every job from the oldest, without its sites, its diagnostics and its feature list."""
     GetResult: _grpc.UnaryStreamMultiCallable[_admin_pb2.JobRequest, _admin_pb2.GetResultResponse]
-    """The encoded `Result` of a job that is done: a header, then its chunks."""
+    """The encoded `Result` of a job that is done, or a training job's last checkpoint: a header,
+    then its chunks.
+    """
     CancelJob: _grpc.UnaryUnaryMultiCallable[_admin_pb2.JobRequest, _admin_pb2.Job]
     DeleteJob: _grpc.UnaryUnaryMultiCallable[_admin_pb2.DeleteJobRequest, _admin_pb2.DeleteJobResponse]
     """Erase an ended job, or its summaries alone."""
@@ -64,7 +66,9 @@ class AdminServiceAsyncStub(AdminServiceStub):
     ListJobs: _aio.UnaryStreamMultiCallable[_admin_pb2.ListJobsRequest, _admin_pb2.Job]  # type: ignore[assignment]
     """Every job from the oldest, without its sites, its diagnostics and its feature list."""
     GetResult: _aio.UnaryStreamMultiCallable[_admin_pb2.JobRequest, _admin_pb2.GetResultResponse]  # type: ignore[assignment]
-    """The encoded `Result` of a job that is done: a header, then its chunks."""
+    """The encoded `Result` of a job that is done, or a training job's last checkpoint: a header,
+    then its chunks.
+    """
     CancelJob: _aio.UnaryUnaryMultiCallable[_admin_pb2.JobRequest, _admin_pb2.Job]  # type: ignore[assignment]
     DeleteJob: _aio.UnaryUnaryMultiCallable[_admin_pb2.DeleteJobRequest, _admin_pb2.DeleteJobResponse]  # type: ignore[assignment]
     """Erase an ended job, or its summaries alone."""
@@ -116,7 +120,9 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _admin_pb2.JobRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_admin_pb2.GetResultResponse], _abc.AsyncIterator[_admin_pb2.GetResultResponse]]:
-        """The encoded `Result` of a job that is done: a header, then its chunks."""
+        """The encoded `Result` of a job that is done, or a training job's last checkpoint: a header,
+        then its chunks.
+        """
 
     @_abc_1.abstractmethod
     def CancelJob(

@@ -33,7 +33,7 @@ class _JobStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_JobState.Val
     JOB_STATE_WAITING: _JobState.ValueType  # 1
     """Collecting summaries."""
     JOB_STATE_RUNNING: _JobState.ValueType  # 2
-    """The central step is under way. No more summaries are taken."""
+    """The central step, or the rounds of training, are under way. No more summaries are taken."""
     JOB_STATE_DONE: _JobState.ValueType  # 3
     JOB_STATE_FAILED: _JobState.ValueType  # 4
     JOB_STATE_CANCELLED: _JobState.ValueType  # 5
@@ -45,7 +45,7 @@ JOB_STATE_UNSPECIFIED: JobState.ValueType  # 0
 JOB_STATE_WAITING: JobState.ValueType  # 1
 """Collecting summaries."""
 JOB_STATE_RUNNING: JobState.ValueType  # 2
-"""The central step is under way. No more summaries are taken."""
+"""The central step, or the rounds of training, are under way. No more summaries are taken."""
 JOB_STATE_DONE: JobState.ValueType  # 3
 JOB_STATE_FAILED: JobState.ValueType  # 4
 JOB_STATE_CANCELLED: JobState.ValueType  # 5
@@ -61,7 +61,7 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     SITE_STATUS_SUMMARISING: _SiteStatus.ValueType  # 1
     """The local step has begun."""
     SITE_STATUS_LABELLED: _SiteStatus.ValueType  # 2
-    """The labels file is written."""
+    """The labels file, or the trained model, is written."""
     SITE_STATUS_NO_SUCH_DATASET: _SiteStatus.ValueType  # 3
     """The site offers no data set of the job's name."""
     SITE_STATUS_BAD_DATA: _SiteStatus.ValueType  # 4
@@ -94,6 +94,8 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     """The data set has used up its releases or its privacy budget."""
     SITE_STATUS_POLICY_SIZE: _SiteStatus.ValueType  # 18
     """The upload is larger than the policy allows."""
+    SITE_STATUS_DROPPED: _SiteStatus.ValueType  # 19
+    """Set by the coordinator: the site missed a round's deadline, and is not drawn until it reports again."""
 
 class SiteStatus(_SiteStatus, metaclass=_SiteStatusEnumTypeWrapper):
     """All that a site says about its progress. It sends no free text, since an error can quote a cell."""
@@ -102,7 +104,7 @@ SITE_STATUS_UNSPECIFIED: SiteStatus.ValueType  # 0
 SITE_STATUS_SUMMARISING: SiteStatus.ValueType  # 1
 """The local step has begun."""
 SITE_STATUS_LABELLED: SiteStatus.ValueType  # 2
-"""The labels file is written."""
+"""The labels file, or the trained model, is written."""
 SITE_STATUS_NO_SUCH_DATASET: SiteStatus.ValueType  # 3
 """The site offers no data set of the job's name."""
 SITE_STATUS_BAD_DATA: SiteStatus.ValueType  # 4
@@ -135,6 +137,8 @@ SITE_STATUS_POLICY_BUDGET: SiteStatus.ValueType  # 17
 """The data set has used up its releases or its privacy budget."""
 SITE_STATUS_POLICY_SIZE: SiteStatus.ValueType  # 18
 """The upload is larger than the policy allows."""
+SITE_STATUS_DROPPED: SiteStatus.ValueType  # 19
+"""Set by the coordinator: the site missed a round's deadline, and is not drawn until it reports again."""
 Global___SiteStatus: _TypeAlias = SiteStatus  # noqa: Y015
 
 @_typing.final
@@ -147,6 +151,7 @@ class Task(_message.Message):
     FEATURES_FIELD_NUMBER: _builtins.int
     RECIPE_JSON_FIELD_NUMBER: _builtins.int
     CLUSTERING_FIELD_NUMBER: _builtins.int
+    TRAINING_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Which of the site's data sets to use."""
     recipe_json: _builtins.str
@@ -157,6 +162,8 @@ class Task(_message.Message):
 
     @_builtins.property
     def clustering(self) -> Global___ClusteringTask: ...
+    @_builtins.property
+    def training(self) -> Global___TrainingTask: ...
     def __init__(
         self,
         *,
@@ -164,12 +171,13 @@ class Task(_message.Message):
         features: _abc.Iterable[_builtins.str] | None = ...,
         recipe_json: _builtins.str = ...,
         clustering: Global___ClusteringTask | None = ...,
+        training: Global___TrainingTask | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "kind", b"kind", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "dataset", b"dataset", "features", b"features", "kind", b"kind", "recipe_json", b"recipe_json"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "dataset", b"dataset", "features", b"features", "kind", b"kind", "recipe_json", b"recipe_json", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["clustering"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["clustering", "training"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -223,6 +231,30 @@ class ClusteringTask(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max_local_clusters) -> _WhichOneofReturnType__max_local_clusters | None: ...
 
 Global___ClusteringTask: _TypeAlias = ClusteringTask  # noqa: Y015
+
+@_typing.final
+class TrainingTask(_message.Message):
+    """Many rounds of FedCG or FedAvg. A site joins with a summary of its features' means and variances.
+    All that travels is safetensors, laid out by `fedsc.fedcg.messages`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SETTINGS_JSON_FIELD_NUMBER: _builtins.int
+    settings_json: _builtins.str
+    """`fedsc.fedcg.spec.TrainingSpec` as JSON, less its features, its recipe and its seed."""
+    def __init__(
+        self,
+        *,
+        settings_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["settings_json", b"settings_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TrainingTask: _TypeAlias = TrainingTask  # noqa: Y015
 
 @_typing.final
 class Features(_message.Message):

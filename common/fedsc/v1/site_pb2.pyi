@@ -205,6 +205,8 @@ class JobUpdate(_message.Message):
     REASON_FIELD_NUMBER: _builtins.int
     BAD_INPUT_FIELD_NUMBER: _builtins.int
     ASSIGNMENT_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
+    BENCHED_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
     """32 hexadecimal digits. A name can be used again after a deletion; an id cannot."""
     name: _builtins.str
@@ -217,6 +219,10 @@ class JobUpdate(_message.Message):
     """Why the job failed."""
     bad_input: _builtins.bool
     """It failed on what it was asked, such as more clusters than were uploaded."""
+    round: _builtins.int
+    """Set while a training job waits for this site's update."""
+    benched: _builtins.bool
+    """A training job has stopped drawing this site. To be drawn again, report SUMMARISING."""
     @_builtins.property
     def task(self) -> _job_pb2.Task: ...
     @_builtins.property
@@ -225,7 +231,9 @@ class JobUpdate(_message.Message):
 
     @_builtins.property
     def assignment(self) -> _job_pb2.Blob:
-        """For a job that is done: an encoded `Assignment` follows in chunks."""
+        """What follows in chunks. For a job that is done: an encoded `Assignment`, or the trained model.
+        With `round`: that round's weights.
+        """
 
     def __init__(
         self,
@@ -240,12 +248,16 @@ class JobUpdate(_message.Message):
         reason: _builtins.str = ...,
         bad_input: _builtins.bool = ...,
         assignment: _job_pb2.Blob | None = ...,
+        round: _builtins.int | None = ...,
+        benched: _builtins.bool = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "features", b"features", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_round", b"_round", "assignment", b"assignment", "features", b"features", "round", b"round", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["assignment", b"assignment", "bad_input", b"bad_input", "features", b"features", "features_disputed", b"features_disputed", "job_id", b"job_id", "name", b"name", "reason", b"reason", "state", b"state", "summary_sha256", b"summary_sha256", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_round", b"_round", "assignment", b"assignment", "bad_input", b"bad_input", "benched", b"benched", "features", b"features", "features_disputed", b"features_disputed", "job_id", b"job_id", "name", b"name", "reason", b"reason", "round", b"round", "state", b"state", "summary_sha256", b"summary_sha256", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__round: _TypeAlias = _typing.Literal["round"]  # noqa: Y015
+    _WhichOneofArgType__round: _TypeAlias = _typing.Literal["_round", b"_round"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__round) -> _WhichOneofReturnType__round | None: ...
 
 Global___JobUpdate: _TypeAlias = JobUpdate  # noqa: Y015
 
@@ -256,10 +268,13 @@ class SummaryHeader(_message.Message):
     JOB_ID_FIELD_NUMBER: _builtins.int
     SUMMARY_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
+    ROUND_FIELD_NUMBER: _builtins.int
     job_id: _builtins.str
+    round: _builtins.int
+    """The round of training that this update answers. Unset for a job's summary."""
     @_builtins.property
     def summary(self) -> _job_pb2.Blob:
-        """An encoded `Summary`."""
+        """An encoded `Summary`, or a training job's update."""
 
     @_builtins.property
     def features(self) -> _job_pb2.Features: ...
@@ -269,12 +284,15 @@ class SummaryHeader(_message.Message):
         job_id: _builtins.str = ...,
         summary: _job_pb2.Blob | None = ...,
         features: _job_pb2.Features | None = ...,
+        round: _builtins.int | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "summary", b"summary"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_round", b"_round", "features", b"features", "round", b"round", "summary", b"summary"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "job_id", b"job_id", "summary", b"summary"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_round", b"_round", "features", b"features", "job_id", b"job_id", "round", b"round", "summary", b"summary"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__round: _TypeAlias = _typing.Literal["round"]  # noqa: Y015
+    _WhichOneofArgType__round: _TypeAlias = _typing.Literal["_round", b"_round"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__round) -> _WhichOneofReturnType__round | None: ...
 
 Global___SummaryHeader: _TypeAlias = SummaryHeader  # noqa: Y015
 
@@ -319,7 +337,7 @@ class Receipt(_message.Message):
         VERDICT_STORED: Receipt._Verdict.ValueType  # 2
         """The job holds these very bytes."""
         VERDICT_LATE: Receipt._Verdict.ValueType  # 3
-        """The job takes no more summaries. The site still gets the global subspaces."""
+        """The job takes no more summaries, or the round is over. The site still gets the result."""
         VERDICT_FEATURES_DIFFER: Receipt._Verdict.ValueType  # 4
         """The job has settled on other features."""
         VERDICT_CONFLICT: Receipt._Verdict.ValueType  # 5
@@ -332,7 +350,7 @@ class Receipt(_message.Message):
     VERDICT_STORED: Receipt.Verdict.ValueType  # 2
     """The job holds these very bytes."""
     VERDICT_LATE: Receipt.Verdict.ValueType  # 3
-    """The job takes no more summaries. The site still gets the global subspaces."""
+    """The job takes no more summaries, or the round is over. The site still gets the result."""
     VERDICT_FEATURES_DIFFER: Receipt.Verdict.ValueType  # 4
     """The job has settled on other features."""
     VERDICT_CONFLICT: Receipt.Verdict.ValueType  # 5

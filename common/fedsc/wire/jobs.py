@@ -1,12 +1,16 @@
 """What a job asks for. Both ends check it, and neither trusts the other to have done so."""
 
 import enum
+import json
+import math
 from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fedsc.errors import InputError
+from fedsc.fedcg.spec import TrainingSpec
 from fedsc.federated.settings import DEFAULT_DELTA, CentralSettings, LocalSettings
+from fedsc.io.recipe import Recipe
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.wire.names import check_name
 
@@ -15,6 +19,7 @@ MAX_SITES = 10_000
 MAX_CLUSTERS = 10_000
 #: A task travels whole, inside gRPC's 4 MiB for a message.
 MAX_TASK_BYTES = 3 << 20
+DEFAULT_ROUND_SECONDS = 300.0
 _TEN_YEARS = 10 * 365 * 86400
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -44,7 +49,7 @@ def status_word(status: int) -> str:
     return job_pb2.SiteStatus.Name(job_pb2.SiteStatus.ValueType(status)).removeprefix("SITE_STATUS_").lower()
 
 
-class Clustering(BaseModel, frozen=True):
+class Clustering(BaseModel, frozen=True, extra="forbid"):
     method: str = "default"
     max_local_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
     affinity: str = "ssc"
@@ -60,6 +65,21 @@ class Clustering(BaseModel, frozen=True):
         return LocalSettings(**self.model_dump())
 
 
+class Training(BaseModel, frozen=True, extra="forbid"):
+    #: The fields of a `TrainingSpec`, less those that the task and the job hold. `Task` checks them.
+    settings: dict[str, Any]
+
+    @classmethod
+    def of(cls, spec: TrainingSpec) -> Self:
+        return cls(
+            settings=spec.model_dump(mode="json", exclude={"n_features", "features", "recipe", "seed"})
+        )
+
+    @property
+    def method(self) -> str:
+        return str(self.settings.get("method", TrainingSpec.model_fields["method"].default))
+
+
 class Task(BaseModel, frozen=True):
     """The part of a job that goes down to the sites."""
 
@@ -67,7 +87,7 @@ class Task(BaseModel, frozen=True):
     features: tuple[str, ...] = ()
     #: A `fedsc.io.Recipe`. The coordinator only carries it.
     recipe_json: str = "{}"
-    kind: Clustering = Clustering()
+    kind: Clustering | Training = Clustering()
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
@@ -76,28 +96,56 @@ class Task(BaseModel, frozen=True):
             raise InputError(
                 f"The feature list and the recipe take over {MAX_TASK_BYTES >> 20} MiB. List fewer features."
             )
+        if isinstance(self.kind, Training) and self.training_spec().start == "fedsc":
+            raise InputError("Only `fedsc train` can start from Fed-SC. Use --start sites.")
         return self
 
-    def to_message(self) -> job_pb2.Task:
-        return job_pb2.Task(
-            dataset=self.dataset,
-            features=self.features,
-            recipe_json=self.recipe_json,
-            clustering=job_pb2.ClusteringTask(**self.kind.model_dump()),
+    @property
+    def is_training(self) -> bool:
+        return isinstance(self.kind, Training)
+
+    def training_spec(self, n_features: int | None = None, seed: int = 0) -> TrainingSpec:
+        """Until the sites have said how many features they have, it has the least that could be."""
+        assert isinstance(self.kind, Training)
+        settings = self.kind.settings
+        try:
+            recipe = Recipe.model_validate_json(self.recipe_json)
+            least = math.prod(map(int, settings.get("image_shape") or ()))
+        except (ValueError, TypeError, OverflowError):
+            raise InputError("This release does not know the job's settings. Upgrade fedsc.") from None
+        names = self.features if self.features and recipe.kind != "images" else None
+        known = {"features": names, "recipe": recipe, "seed": seed}
+        return TrainingSpec.checked(
+            **settings | known | {"n_features": n_features or len(names or ()) or least}
         )
+
+    def to_message(self) -> job_pb2.Task:
+        message = job_pb2.Task(dataset=self.dataset, features=self.features, recipe_json=self.recipe_json)
+        if isinstance(self.kind, Training):
+            message.training.settings_json = json.dumps(self.kind.settings, sort_keys=True)
+        else:
+            message.clustering.CopyFrom(job_pb2.ClusteringTask(**self.kind.model_dump()))
+        return message
 
     @classmethod
     def from_message(cls, message: job_pb2.Task) -> Self:
-        if message.WhichOneof("kind") != "clustering":
-            raise InputError("The job is of a kind that this release does not know. Upgrade fedsc.")
-        kind = message.clustering
         return checked(
             cls,
             dataset=message.dataset,
             features=tuple(message.features),
             recipe_json=message.recipe_json,
-            kind={"method": "", "affinity": ""} | {field.name: value for field, value in kind.ListFields()},
+            kind=_kind(message),
         )
+
+
+def _kind(message: job_pb2.Task) -> Clustering | Training:
+    if message.HasField("clustering"):
+        given = {field.name: value for field, value in message.clustering.ListFields()}
+        return checked(Clustering, **{"method": "", "affinity": ""} | given)
+    try:
+        return Training(settings=json.loads(message.training.settings_json))
+    except (ValueError, RecursionError):
+        raise InputError("The job is of a kind that this release does not know. Upgrade fedsc.") from None
 
 
 class JobSpec(BaseModel, frozen=True):
@@ -110,6 +158,8 @@ class JobSpec(BaseModel, frozen=True):
     deadline_seconds: Annotated[float, Field(gt=0, le=_TEN_YEARS)] | None = None
     n_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**64)] = 0
+    #: How long a round of training waits for its sites.
+    round_seconds: Annotated[float, Field(gt=0, le=_TEN_YEARS)] = DEFAULT_ROUND_SECONDS
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -120,6 +170,8 @@ class JobSpec(BaseModel, frozen=True):
             raise InputError(f"--sites is {self.n_sites}, but only {len(self.sites)} are named. Lower it.")
         if self.min_sites > self.n_sites:
             raise InputError(f"--min-sites is above the job's {self.n_sites} sites. Lower it.")
+        if self.task.is_training:
+            self.task.training_spec(seed=self.seed)
         return self
 
     def admits(self, site: str) -> bool:
@@ -143,6 +195,9 @@ class JobSpec(BaseModel, frozen=True):
             deadline_seconds=message.deadline_seconds if message.HasField("deadline_seconds") else None,
             n_clusters=message.n_clusters if message.HasField("n_clusters") else None,
             seed=message.seed,
+            round_seconds=message.round_seconds
+            if message.HasField("round_seconds")
+            else DEFAULT_ROUND_SECONDS,
         )
 
 
@@ -154,5 +209,6 @@ def checked(model: type[Model], **fields: Any) -> Model:
         fault = error.errors()[0]
         if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
             raise cause from None
-        field = str(fault["loc"][-1]).removeprefix("n_").removesuffix("_seconds").replace("_", "-")
+        field = str(fault["loc"][-1]).replace("round_seconds", "round_deadline")
+        field = field.removeprefix("n_").removesuffix("_seconds").replace("_", "-")
         raise InputError(f"--{field}: {fault['msg'].removeprefix('Input ')}.") from None

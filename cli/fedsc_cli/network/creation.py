@@ -1,0 +1,67 @@
+"""From the flags of `job create` and `job train` to a job at the coordinator."""
+
+import csv
+import math
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from fedsc.errors import InputError
+from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
+from fedsc.io import Recipe, read_feature_list
+from fedsc.io.features import shared_order
+from fedsc.report.pages import pixel_shape
+from fedsc.wire.channel import Route
+from fedsc.wire.jobs import Clustering, JobSpec, Training, checked
+from fedsc_cli.network.admin import CALL_SECONDS, calling
+from fedsc_cli.network.job_view import headline
+from fedsc_cli.training.options import parse_image_shape
+
+
+def spec_of(
+    name: str,
+    kind: Clustering | Training,
+    dataset: str,
+    features: Path | None,
+    recipe: Recipe,
+    n_sites: int | None,
+    sites: list[str] | None,
+    min_sites: int | None,
+    **terms: Any,
+) -> JobSpec:
+    if n_sites is None and not sites:
+        raise InputError("Say who takes part: --sites N, or --site NAME for each site.")
+    count = len(sites or ()) if n_sites is None else n_sites
+    task = {
+        "dataset": dataset,
+        "features": read_feature_list(features) if features else (),
+        "recipe_json": recipe.model_dump_json(),
+        "kind": kind,
+    }
+    quorum = count if min_sites is None else min_sites
+    return checked(JobSpec, name=name, task=task, sites=sites or (), n_sites=count, min_sites=quorum, **terms)
+
+
+def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings: dict[str, Any]) -> Training:
+    names = [
+        name.strip() for name in next(csv.reader([" ".join(classes.splitlines())], skipinitialspace=True))
+    ]
+    if not all(names) or not 2 <= len(names) <= MAX_CLASSES:
+        raise InputError(f"--classes takes 2 to {MAX_CLASSES:,} labels, as in --classes healthy,ill.")
+    shape = pixel_shape(recipe) if image_shape is None else parse_image_shape(image_shape)
+    return Training.of(
+        TrainingSpec.checked(
+            # In the simulator's order, so that the two give the same model.
+            classes=shared_order(sorted(names)),
+            n_features=max(1, math.prod(shape or ())),
+            image_shape=shape,
+            **settings,
+        )
+    )
+
+
+def create_job(route: Route, spec: JobSpec) -> None:
+    with calling(route) as admin:
+        job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
+    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {spec.name}`.")

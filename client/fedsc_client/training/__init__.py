@@ -1,0 +1,1 @@
+"""The site's part in a training job. It loads torch only when such a job comes."""
