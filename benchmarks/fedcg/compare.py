@@ -30,10 +30,9 @@ LINES: dict[str, dict[str, Any]] = {
     "fedcg": {},
     "fedcg,start=random": {"start": "random"},
     "fedcg,start=fedsc": {"start": "fedsc"},
-    "fedcg,n_domains=8": {"n_domains": 8},
 }
 _EVERYWHERE = list(LINES)[:5]
-_ONLY_ON = {"mnist": ["fedcg,start=random", "fedcg,start=fedsc"], "femnist": ["fedcg,n_domains=8"]}
+_ONLY_ON = {"mnist": ["fedcg,start=random", "fedcg,start=fedsc"]}
 _DIGITS = {"Parameters": 0, "CPU s": 0, "NMI": 2}
 
 
