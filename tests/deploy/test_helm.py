@@ -21,7 +21,7 @@ OPTIONS = {
     "image": {"repository": "fedsc", "digest": DIGEST, "pullSecrets": ["pull"]},
     "state": {"storageClass": "fast"},
     "extraArgs": ["--memory=4G"],
-    "files": {"more.toml": "threads = 1\n"},
+    "files": {"policy.toml": "require_noise = true\n"},
     "envSecret": "proxy",
     "nodeSelector": {"disk": "ssd"},
     "tolerations": [{"operator": "Exists"}],
@@ -101,6 +101,13 @@ def test_an_agent_accepts_no_connection():
     assert "Service" not in manifests
     assert manifests["NetworkPolicy"]["spec"]["policyTypes"] == ["Ingress"]
     assert "ingress" not in manifests["NetworkPolicy"]["spec"]
+
+
+def test_an_agent_is_pointed_at_its_policy():
+    assert rendered(AGENT | OPTIONS)["ConfigMap"]["data"] == OPTIONS["files"]
+    (agent,) = pod_of(AGENT | OPTIONS)["containers"]
+    (folder,) = (mount["mountPath"] for mount in agent["volumeMounts"] if mount["name"] == "files")
+    assert variables_of(agent)["FEDSC_POLICY"] == f"{folder}/policy.toml"
 
 
 def test_only_the_grpc_port_is_published_and_invitations_name_it():

@@ -41,7 +41,7 @@ state:
 
 # Further flags for `fedsc coordinator` or `fedsc site run`.
 extraArgs: []
-# Files by name, mounted in /etc/fedsc, for flags that take one.
+# Files by name, mounted in /etc/fedsc, for flags that take one. An agent takes policy.toml as its policy.
 files: {}
 # A Secret of environment variables, such as HTTPS_PROXY with its login.
 envSecret: ""

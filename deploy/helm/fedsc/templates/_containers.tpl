@@ -27,6 +27,9 @@ env:
   {{- else }}
   - {name: FEDSC_DATA, value: {{ toJson .Values.agent.data | quote }}}
   - {name: FEDSC_OUT, value: {{ if .Values.agent.resultsClaim }}/results{{ else }}/var/lib/fedsc/results{{ end }}}
+  {{- if hasKey .Values.files "policy.toml" }}
+  - {name: FEDSC_POLICY, value: /etc/fedsc/policy.toml}
+  {{- end }}
   {{- end }}
 volumeMounts:
   - {name: state, mountPath: /var/lib/fedsc}
