@@ -2,6 +2,8 @@
 
 import difflib
 import json
+import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -40,6 +42,13 @@ def _defaults(
     for key, value in own.items():
         if not str(value).isprintable():
             raise InputError(f"{where} {key} holds a control character. {_BACKSLASHES}")
+        # An empty path would mean the working directory. An empty proxy does mean none.
+        if value == "" and key != "proxy":
+            raise InputError(f"{where} {key} is empty. Give it a value, or remove the line.")
+        try:
+            os.fsencode(str(value))
+        except UnicodeEncodeError:
+            raise InputError(f"{where} {key} has letters that this locale lacks. Set PYTHONUTF8=1.") from None
 
     given = inherited | own
     found: dict[str, Any] = {}
@@ -103,8 +112,19 @@ def _read(path: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
-        cure = _BACKSLASHES if "\\" in text else 'Write each line as name = "value", with straight quotes.'
-        raise InputError(f"{path} is not valid TOML: {error}. {cure}") from None
+        raise InputError(f"{path} is not valid TOML: {error}. {_cure(text, str(error))}") from None
+
+
+def _cure(text: str, error: str) -> str:
+    """For what copying from a page or a word processor leaves on the faulty line."""
+    place = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1] if place else text
+    if line.lstrip().startswith("```"):
+        return "Remove the lines of ``` that came with the example."
+    if not line.replace("\t", "").replace("\n", "").isprintable():
+        return "It has an invisible character, such as a no-break space. Type the line again."
+    return _BACKSLASHES if "\\" in line else 'Write each line as name = "value", with straight quotes.'

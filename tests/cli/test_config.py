@@ -51,6 +51,9 @@ def test_a_flag_beats_a_variable_which_beats_the_file(command, tmp_path):
         ("out = \u201cx\u201d".encode(), "straight quotes"),
         ("out = 'é'".encode("cp1252"), "UTF-8"),
         (b"out = ['a', 'b']", "one value"),
+        (b"out = ''", "out is empty"),
+        (b"```toml\nout = 'x'\n```", "lines of ```"),
+        ("out =\u00a0'x'".encode(), "line 1.*no-break space"),
     ],
 )
 def test_a_faulty_file_is_refused_with_its_cure(command, tmp_path, content, words):

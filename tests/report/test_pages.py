@@ -1,8 +1,4 @@
 import base64
-import os
-import shutil
-import subprocess
-from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
@@ -11,33 +7,10 @@ import pytest
 from fedsc.federated.values import Labelling
 from fedsc.io import Recipe, Table
 from fedsc.report import job_report, write_site_outputs
-
-BROWSER = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-FLAGS = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking"
-FLAGS += " --disable-component-update --disable-sync --dump-dom"
+from tests.report.browser import Page, in_browser, needs_browser
 
 
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.sources, self.texts = set(), [], []
-        self.feed(html)
-
-    def handle_starttag(self, tag, attrs):
-        self.tags.add(tag)
-        self.sources += [value for name, value in attrs if name in ("src", "href")]
-
-    def handle_data(self, data):
-        self.texts.append(data)
-
-
-def in_browser(path):
-    as_root = ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
-    command = [BROWSER, *FLAGS.split(), *as_root, f"--user-data-dir={path.parent / 'profile'}", path.as_uri()]
-    return Page(subprocess.run(command, capture_output=True, text=True, check=True, timeout=90).stdout)
-
-
-@pytest.mark.skipif(BROWSER is None, reason="Chromium is not installed")
+@needs_browser
 @pytest.mark.parametrize("whose", ["site", "operator"])
 def test_hostile_names_stay_text_in_a_browser(job, tmp_path, whose):
     record, run, tables = job
@@ -48,7 +21,7 @@ def test_hostile_names_stay_text_in_a_browser(job, tmp_path, whose):
         )
     else:
         path.write_text(job_report(record), encoding="utf-8")
-    page = in_browser(path)
+    page = in_browser(path.as_uri(), tmp_path)
     assert "script" not in page.tags
     # Each is shown as a note or a warning, as a row or a site, and as a marker feature.
     assert all(page.texts.count(name) >= 3 for name in tables)

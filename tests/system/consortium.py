@@ -107,9 +107,9 @@ def in_thread(work, *arguments, **keywords):
     return outcome
 
 
-def run_agent(route, site, folder, files, **settings):
+def run_agent(route, site, folder, files, truth=None, **settings):
     """An agent that does one job in this thread. Its state and its output go in `folder`."""
-    datasets = Datasets(files if isinstance(files, dict) else {"default": files}, ReadOptions())
+    datasets = Datasets(files if isinstance(files, dict) else {"default": files}, ReadOptions(truth=truth))
     settings = {"once": True, "report": False} | settings
     with opened(
         AgentSettings(site=site, route=route, state=folder, datasets=datasets, out=folder, **settings)
@@ -129,7 +129,7 @@ class Operator:
     def create(self, name=None, *, sites=(), dataset="default", features=(), **terms):
         count = terms.pop("n_sites", len(sites))
         terms = {"n_sites": count, "min_sites": count, "n_clusters": 3} | terms
-        task = Task(dataset=dataset, features=features)
+        task = terms.pop("task", Task(dataset=dataset, features=features))
         spec = JobSpec(name=name or f"job-{next(_numbers)}", sites=sites, task=task, **terms)
         return self.call("CreateJob", spec.to_message())
 

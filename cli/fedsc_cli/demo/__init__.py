@@ -23,12 +23,23 @@ def demo(
         Path | None,
         typer.Option(metavar="DIR", help="Where to keep its files. Default: a new temporary folder."),
     ] = None,
+    fedcg: Annotated[
+        bool, typer.Option("--fedcg", help="Train a classifier instead. It needs the fedcg extra.")
+    ] = False,
+    rounds: Annotated[int, typer.Option(help="With --fedcg: rounds of training.")] = 100,
 ) -> None:
     """Cluster handwritten digits with a real coordinator and real agents, over mutual TLS."""
-    if context.invoked_subcommand is None:
-        from fedsc_cli.demo.clustering import run_demo
+    if context.invoked_subcommand is not None:
+        return
+    folder = out or Path(tempfile.mkdtemp(prefix="fedsc-demo-"))
+    if fedcg:
+        from fedsc_cli.demo import training
 
-        run_demo(out or Path(tempfile.mkdtemp(prefix="fedsc-demo-")))
+        training.run_demo(folder, rounds)
+    else:
+        from fedsc_cli.demo import clustering
+
+        clustering.run_demo(folder)
 
 
 @_app.command()
