@@ -62,8 +62,9 @@ def _folder(name: str, path: Path) -> Steps:
 
 def _policy(file: PolicyFile) -> Steps:
     policy = file.read()
+    source = file.path if file.path.exists() else "the default"
     terms = [
-        f"{file.path if file.path.exists() else 'the default'} allows {' and '.join(policy.kinds) or 'no job'}",
+        f"{source} allows {' and '.join(policy.kinds) or 'no job'}",
         f"up to {policy.max_releases} releases a data set",
         *(["only with noise"] if policy.require_noise else []),
         *(["only with approval"] if policy.require_approval else []),

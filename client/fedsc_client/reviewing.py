@@ -42,7 +42,8 @@ def decide(records: Records, job: str, account: str, *, approved: bool) -> Reque
         raise InputError(
             f"Job {job} takes no more uploads, and got none from this site. Nothing is left to do."
         )
-    if not approved and records.state.sent(request.job_id):
+    # Training can be stopped between rounds.
+    if not approved and isinstance(request.task.kind, Clustering) and records.state.sent(request.job_id):
         raise InputError(f"The summary of job {job} has already left. Ask the operator to delete the job.")
     if approved and request.previewed not in ("", request.key):
         raise InputError(f"The upload of job {job} has changed since its preview. Preview it again.")

@@ -104,7 +104,7 @@ def preview(
             if isinstance(request.task.kind, Clustering):
                 _show(reviewing.preview_request(records, request), out, job)
             else:
-                typer.echo(_TRAINING)
+                typer.echo(f"Settings: {json.dumps(request.task.kind.settings)}\n{_TRAINING}")
             records.requests.mark_previewed(request)
         if request.standing == "pending":
             typer.echo(f"Next: fedsc site approve {job}, or fedsc site reject {job}")

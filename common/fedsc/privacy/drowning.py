@@ -6,17 +6,17 @@ import numpy as np
 
 from fedsc.federated.values import SiteSummary
 
-# Where a typical local cluster has fewer rows than this many deviations of noise, accuracy falls steeply.
-_LEAST_ROWS_PER_DEVIATION = 5
+# Where a typical site has fewer rows than this many deviations of noise, accuracy falls steeply.
+_LEAST_ROWS_PER_DEVIATION = 60
 
 DROWNED = (
-    "The sites are too small for this epsilon: noise outweighs their local clusters. "
+    "The sites are small for this epsilon, and noise may outweigh their clusters. "
     "Do not rely on these labels. Use more rows a site, or a larger epsilon."
 )
 
 
 def noise_warnings(summaries: Iterable[SiteSummary]) -> tuple[str, ...]:
     sizes = [
-        size / summary.noise for summary in summaries if summary.noise for size in summary.sizes.tolist()
+        summary.sizes.sum() / summary.noise for summary in summaries if summary.noise and summary.n_clusters
     ]
     return (DROWNED,) if sizes and np.median(sizes) < _LEAST_ROWS_PER_DEVIATION else ()

@@ -35,9 +35,12 @@ _LEAST_AXES, _MOST_AXES = 8, 200
 _SMALL = 0.3
 # Rows are drawn in to the distance that this share of them keeps. Less means less noise, and slower rounds.
 _UNCLIPPED = 0.3
+# Drawing rows in shortens each step, and this makes up for it.
 _OVERSHOOT = 1.15
 _RADII = 2 * 2 ** (-np.arange(41) / 4)
 _BLOCK_ROWS = 1 << 14
+# A longer mean is denoised from this many of its values.
+_MOST_PROBES = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,14 +132,17 @@ def _find_space(rows: Rows, weights: Floats, size: float, count: int, budget: Bu
 
 def _denoised(mean: Floats, deviation: float) -> Floats:
     """Each value's expectation under the prior that explains them best: empirical Bayes."""
-    support = np.quantile(mean, np.linspace(0, 1, 200))
-    fits = np.exp(-0.5 * np.square((mean[:, None] - support) / deviation))
+    values = np.sort(mean)[np.linspace(0, len(mean) - 1, min(len(mean), _MOST_PROBES)).round().astype(int)]
+    support = np.quantile(values, np.linspace(0, 1, 200))
+    fits = np.exp(-0.5 * np.square((values[:, None] - support) / deviation))
     # A value far from all of the support stands out of the noise, and is kept as it is.
-    alone = np.exp(-0.5 * 3**2) / len(mean)
+    alone = np.exp(-0.5 * 3**2) / len(values)
     prior = np.full(len(support), 1 / len(support))
     for _ in range(30):
-        prior *= fits.T @ (1 / (fits @ prior + alone)) / len(mean)
-    expected: Floats = (fits @ (prior * support) + alone * mean) / (fits @ prior + alone)
+        prior *= fits.T @ (1 / (fits @ prior + alone)) / len(values)
+    expected: Floats = np.interp(
+        mean, values, (fits @ (prior * support) + alone * values) / (fits @ prior + alone)
+    )
     return expected / max(1.0, float(np.linalg.norm(expected)))
 
 
