@@ -26,9 +26,9 @@ class Site:
     def policy(self, *lines):
         (self.state / "policy.toml").write_text("\n".join(["version = 1", *lines]))
 
-    def job(self, *, features=(), recipe="{}", **terms):
+    def job(self, *, features=(), recipe="{}", kind=None, **terms):
         sites = (self.name,)
-        task = Task(features=features, recipe_json=recipe, kind=Clustering(**terms))
+        task = Task(features=features, recipe_json=recipe, kind=kind or Clustering(**terms))
         spec = JobSpec(
             name=f"job-{next(_numbers)}", sites=sites, n_sites=1, min_sites=1, n_clusters=3, task=task
         )

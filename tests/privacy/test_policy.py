@@ -14,6 +14,7 @@ from fedsc.privacy.audit import entries, verify
 from fedsc.privacy.ledger import Ledger
 from fedsc.v1 import site_pb2
 from fedsc.wire.clustering import decode_summary
+from fedsc.wire.jobs import Training
 from fedsc_client.link import Link
 from fedsc_client.policy import Policy, PolicyFile
 from tests.system.consortium import rows
@@ -31,6 +32,7 @@ def spent(site):
 @pytest.mark.parametrize(
     ("rule", "terms", "code"),
     [
+        ("", {"kind": Training(settings={"classes": ["a", "b"]}), "features": GENES}, "POLICY_KIND"),
         ("kinds = []", {}, "POLICY_KIND"),
         ('methods = ["default"]', {"method": "kfed"}, "POLICY_METHOD"),
         ('datasets = ["scans"]', {}, "POLICY_DATASET"),
