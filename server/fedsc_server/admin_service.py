@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.util import find_spec
 
 from grpc import StatusCode
 
@@ -37,9 +36,6 @@ class AdminService:
         self.limits.check(features=len(spec.task.features))
         if spec.task.is_training:
             self.limits.check(size=largest_update(spec.task.training_spec()))
-            if find_spec("safetensors") is None:
-                text = "Training needs safetensors at the coordinator. Run `pip install safetensors` there."
-                raise Refusal(StatusCode.FAILED_PRECONDITION, text)
         await asyncio.to_thread(self.store.add_job, spec, self.clock())
         return await self._changed(spec.name, "Job created.")
 

@@ -2,6 +2,7 @@ import csv
 import hashlib
 import json
 import zipfile
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,6 +14,7 @@ from fedsc.federated.steps import predict
 from fedsc.io import load_model
 from fedsc.report import export_result, write_site_counts
 from fedsc.report.markers import markers, row_contrasts
+from fedsc.report.methods import methods_paragraph
 from fedsc.report.scores import score
 
 
@@ -23,6 +25,13 @@ def folder(job, tmp_path_factory):
 
 def cells(path):
     return list(csv.reader(path.read_text(encoding="utf-8").splitlines()))
+
+
+def test_the_methods_state_epsilon_only_if_there_was_noise(job):
+    record = job[0]
+    assert "epsilon" not in methods_paragraph(record)
+    noised = replace(record, local=replace(record.local, epsilon=4))
+    assert "epsilon 4 and delta 1e-05" in methods_paragraph(noised)
 
 
 def test_the_manifest_lists_every_file_with_its_digest(folder):

@@ -1,15 +1,25 @@
 """Rounds of training, with sites that are played by hand and a clock that is pushed ahead."""
 
+import sys
+
 import numpy as np
 import pytest
 
 from fedsc.errors import InputError
-from fedsc.fedcg.messages import Update, UpdateHeader, encode_update, update_shapes
+from fedsc.fedcg.layout import first_weights
+from fedsc.fedcg.messages import Update, UpdateHeader, encode_update, encode_weights, update_shapes
 from fedsc.fedcg.spec import SCALE_ROUND
+from fedsc.io import ReadOptions
+from fedsc.privacy import audit
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.v1.site_pb2 import Receipt
 from fedsc.wire.jobs import JobState, Task, Training
-from fedsc_client.link import Link
+from fedsc_client.datasets import Datasets
+from fedsc_client.link import Link, Notice
+from fedsc_client.policy import PolicyFile
+from fedsc_client.records import open_records
+from fedsc_client.release import Gate
+from fedsc_client.training.runner import TrainingRunner
 from tests.system.consortium import (
     CLASSES,
     PATIENCE,
@@ -22,8 +32,6 @@ from tests.system.consortium import (
     save_labelled,
     until,
 )
-
-pytest.importorskip("safetensors")
 
 TASK = Task(kind=Training(settings={"classes": CLASSES, "method": "fedavg", "rounds": 3, "width": 8}))
 SPEC = TASK.training_spec(6)
@@ -130,6 +138,34 @@ def test_a_site_without_leave_or_the_right_labels_sends_nothing(hub, tmp_path, p
     with pytest.raises(InputError):
         in_thread(run_agent, hub.route, site, tmp_path, file, truth=truth).result(PATIENCE)
     assert [(each.status, each.summary_bytes) for each in hub.show(job).sites] == [(status, 0)]
+
+
+def test_a_site_without_torch_names_the_extra(hub, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    for name in ("fedsc.fedcg.local", "fedsc.fedcg.network"):
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    (tmp_path / "policy.toml").write_text(TRAINING_POLICY)
+    job, file = hub.create(sites=("plain",), task=TASK), save_labelled(tmp_path / "rows.csv", 0)
+    with pytest.raises(InputError, match=r"fedsc\[fedcg\]"):
+        run_agent(hub.route, "plain", tmp_path, file, truth="kind")
+    assert hub.show(job).sites[0].status == job_pb2.SITE_STATUS_UNSUPPORTED
+
+
+def test_a_site_answers_a_round_once_whatever_weights_it_is_sent(hub, tmp_path):
+    pytest.importorskip("torch")
+    (tmp_path / "policy.toml").write_text(TRAINING_POLICY)
+    datasets = Datasets({"default": save_labelled(tmp_path / "rows.csv", 0)}, ReadOptions(truth="kind"))
+    job = hub.create(sites=("once",), task=TASK)
+    with open_records(tmp_path) as records, Link(hub.route, "once") as link:
+        gate = Gate(PolicyFile(tmp_path), records, datasets)
+        runner = TrainingRunner("once", gate, records.state, datasets, tmp_path, None)
+        assert runner.contribute(link, Notice(notice(hub, job, "once")), TASK)
+        asked = next(each for each in link.watch([], job.spec.name) if each and each.update.round)
+        assert runner.contribute(link, asked, TASK)
+        other = encode_weights(1, first_weights(TASK.training_spec(6, seed=1)))
+        assert not runner.contribute(link, Notice(asked.update, other), TASK)
+    log = audit.entries(tmp_path / audit.FILE_NAME)
+    assert [each["details"]["part"] for each in log if each["event"] == "released"] == ["summary", "round 1"]
 
 
 @pytest.mark.parametrize(

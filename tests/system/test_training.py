@@ -16,8 +16,17 @@ SETTINGS = ("--rounds", 12, "--sites-per-round", 2, "--domains", 2, "--width", 1
 def test_training_equals_the_simulator_across_kills_and_ends_when_a_site_vanishes(tmp_path):
     (tmp_path / "policy.toml").write_text(TRAINING_POLICY)
     files = [save_labelled(tmp_path / f"{site}.csv", number).name for number, site in enumerate(SITES)]
+    (tmp_path / "blocked").mkdir()
+    (tmp_path / "blocked" / "torch.py").write_text("raise ModuleNotFoundError(name='torch')")
     with Processes(tmp_path) as fedsc:
-        operator = fedsc.coordinator()
+
+        def coordinator_without_torch(port=None):
+            fedsc.environment["PYTHONPATH"] = str(tmp_path / "blocked")
+            operator = fedsc.coordinator(port=port)
+            del fedsc.environment["PYTHONPATH"]
+            return operator
+
+        operator = coordinator_without_torch()
         fedsc.environment["FEDSC_CREDENTIAL"] = str(tmp_path / "hub" / "admin.credential")
         for site in SITES:
             operator.enrol(site, tmp_path / site)
@@ -31,7 +40,7 @@ def test_training_equals_the_simulator_across_kills_and_ends_when_a_site_vanishe
             fedsc.await_log("hub", f"Round {number} is open")
             fedsc.kill("hub")
             assert "Job done" not in fedsc.log("hub")
-            fedsc.coordinator(port=operator.route.address.port)
+            coordinator_without_torch(operator.route.address.port)
         fedsc.finish("simulator")
         for site in SITES:
             fedsc.await_log(site, "Wrote the model")

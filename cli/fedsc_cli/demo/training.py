@@ -39,8 +39,8 @@ def run_demo(out: Path, rounds: int) -> None:
         sites_per_round=4,
     )
     with needing_extra():
-        if absent := next((name for name in ("torch", "safetensors") if not find_spec(name)), None):
-            raise ModuleNotFoundError(name=absent)
+        if find_spec("torch") is None:
+            raise ModuleNotFoundError(name="torch")
 
     scores = []
     with consortium(out) as running:
