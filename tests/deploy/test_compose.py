@@ -38,7 +38,8 @@ def up(services, machines, volumes):
         for volume in service["volumes"]:
             machines[name].mount(volumes / volume["source"], volume["target"])
         command = (service.get("entrypoint") or ENTRYPOINT) + service["command"]
-        started[name] = machines[name].start(command, service.get("environment"))
+        # Without a seed, each site draws a secret one, and the accuracy would vary.
+        started[name] = machines[name].start(command, service.get("environment", {}) | {"FEDSC_SEED": "0"})
     return started
 
 
