@@ -13,12 +13,16 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
 from fedsc.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+# A thread takes several tasks at once where there are many: waking it costs as much as a small one.
+_MOST_A_TURN = 8
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,7 @@ def spread(
 
         outcomes = run_on_scheduler(resources.scheduler, confined, items)
     elif workers > 1:
-        outcomes = _run_on_threads(confined, items, workers)
+        outcomes = _run_on_threads(confined, items, workers, min(_MOST_A_TURN, 1 + count // (16 * workers)))
     else:
         outcomes = map(task, items)
 
@@ -102,6 +106,12 @@ def spread(
             if step is not None and resources.progress is not None:
                 resources.progress(step, len(results), count)
     return results
+
+
+def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
+    """The results of two pieces of work that share nothing."""
+    results: list[Any] = spread(lambda work: work(), (first, second), 2)
+    return results[0], results[1]
 
 
 def in_order(submit: Callable[[Item], Future[Result]], items: Iterable[Item], ahead: int) -> Iterator[Result]:
@@ -115,9 +125,14 @@ def in_order(submit: Callable[[Item], Future[Result]], items: Iterable[Item], ah
         yield pending.popleft().result()
 
 
-def _run_on_threads(task: Callable[[Item], Result], items: Iterable[Item], workers: int) -> Iterator[Result]:
+def _run_on_threads(
+    task: Callable[[Item], Result], items: Iterable[Item], workers: int, a_turn: int
+) -> Iterator[Result]:
+    remaining = iter(items)
+    turns = iter(lambda: list(islice(remaining, a_turn)), [])
     with ThreadPoolExecutor(workers) as pool:
-        yield from in_order(lambda item: pool.submit(task, item), items, 4 * workers)
+        for results in in_order(lambda turn: pool.submit(list, map(task, turn)), turns, 2 * workers):
+            yield from results
 
 
 @dataclass(frozen=True)

@@ -93,6 +93,14 @@ def test_offsets_larger_than_the_classes_are_removed_also_for_a_late_site():
     assert sorted(run.result.offsets) == sorted(sites)
 
 
+def test_one_odd_site_among_many_has_its_offset_removed():
+    case = clumps(sites=16, features=60)
+    case.rows[case.sites == 5] += np.random.default_rng(1).normal(size=60)
+    offsets = simulate(by_site(case), LocalSettings(), CentralSettings(n_clusters=4)).result.offsets
+    lengths = {name: np.linalg.norm(offset) for name, offset in offsets.items()}
+    assert lengths.pop("5") > 5 * max(lengths.values())
+
+
 def test_sites_that_differ_by_their_classes_get_no_offset():
     run = simulate(by_site(digits()), LocalSettings(), CentralSettings(n_clusters=10))
     assert not run.result.offsets

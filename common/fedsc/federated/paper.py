@@ -11,6 +11,7 @@ from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import Floats, Ints, SiteSummary
+from fedsc.resources import side_by_side
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
@@ -80,20 +81,27 @@ def group_by_tsc(uploads: Uploads, count: int | None, rng: Generator) -> Groupin
 def _group(uploads: Uploads, kind: str, count: int | None, rng: Generator) -> Grouping:
     drawn = uploads.draw(MOST_NODES, 2 * (count or 1), rng)
     points = unit(uploads.firsts[drawn])
-    gram = gram_of(points)
     sites = len(uploads.names) * len(drawn) / uploads.n_clusters
     neighbours = max(_LEAST_NEIGHBOURS, int(np.ceil(sites / (count or sites))))
+    gram = gram_of(points)
     graph = symmetric(self_expression(coder(kind, gram, MAX_ATOMS if kind == "ssc" else neighbours), gram))
-    found = spectrum(graph, count + _RUNNERS_UP if count else min(MOST_CLUSTERS, len(drawn) // 2) + 1, rng)
-    count = count or chosen(found.gaps())
-    space = space_of(points, rng, affine=False)
+    values = count + _RUNNERS_UP if count else min(MOST_CLUSTERS, len(drawn) // 2) + 1
+    other = rng.spawn(1)[0]
+    found, space = side_by_side(
+        lambda: spectrum(graph, values, rng), lambda: space_of(points, other, affine=False)
+    )
+    clusters = count or chosen(found.gaps())
+    labels, quality = side_by_side(
+        lambda: found.cut(clusters, rng, starts=5),
+        lambda: structure(space.coordinates(points), clusters, other, affine=False),
+    )
     return Grouping(
         space=space,
         nodes=nodes_from(drawn, uploads.n_clusters),
-        labels=found.cut(count, rng, starts=5),
+        labels=labels,
         graph=graph,
         regroup=lambda kept, count, rng: spectrum(graph[kept][:, kept], count, rng).cut(count, rng, starts=1),
-        quality=structure(space.coordinates(points), count, rng, affine=False),
+        quality=quality,
         evidence=found.gaps(),
         rank=_RANK,
     )

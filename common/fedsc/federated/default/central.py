@@ -33,7 +33,7 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     nodes = gather(uploads, space.coordinates(uploads.firsts), count or 1, rng)
     present, sites = np.unique(nodes.sites, return_inverse=True)
     points, offsets = nodes.points, None
-    if (shifts := site_offsets(points, sites, rng)) is not None:
+    if (shifts := site_offsets(points, sites, rng.spawn(1)[0])) is not None:
         offsets = np.zeros((len(uploads.names), points.shape[1]), np.float32)
         offsets[present] = shifts
         points = points - shifts[sites]

@@ -24,6 +24,9 @@ _MOST_LEFT = 0.5
 # Pulls a site that matches no other towards no offset.
 _RIDGE = 0.05
 
+#: Two sites, the shift between them, and the variance that it leaves.
+Pair = tuple[int, int, Floats, float]
+
 
 def site_offsets(points: Floats, sites: Ints, rng: Generator) -> Floats | None:
     """Sites x axes, or None if no two sites show an offset. `sites` counts from 0 with no gap."""
@@ -32,17 +35,24 @@ def site_offsets(points: Floats, sites: Ints, rng: Generator) -> Floats | None:
     pairs = _pairs(len(parts), rng)
     offsets = np.zeros((len(parts), points.shape[1]), np.float32)
     for _ in range(_ROUNDS):
-        found = []
+        found: list[Pair] = []
         for s, t in pairs:
             a, b = _mutual_neighbours(parts[s] - offsets[s], parts[t] - offsets[t])
             apart = opposed[s][np.ix_(a, a)] & opposed[t][np.ix_(b, b)]
             if apart.any():
                 found.append((s, t, *_shift(parts[s][a], parts[t][b], apart)))
-        # A few chance findings among many pairs are no site effect.
-        if sum(shift.any() for *_, shift, _ in found) <= 0.2 * len(found):
+        if not _beyond_chance(found, len(parts)):
             return None
         offsets = _reconcile(found, len(parts))
     return offsets
+
+
+def _beyond_chance(found: list[Pair], count: int) -> bool:
+    """Whether a fair part of all pairs shows a shift, or nearly all of one site's pairs do."""
+    ends = np.array([pair[:2] for pair in found], int).reshape(-1, 2)
+    shifted = np.array([pair[2].any() for pair in found], bool)
+    met, moved = (np.bincount(some.ravel(), minlength=count) for some in (ends, ends[shifted]))
+    return bool(shifted.sum() > 0.2 * len(found) or np.any((moved >= 4) & (moved >= 0.75 * met)))
 
 
 def _pairs(count: int, rng: Generator) -> list[tuple[int, int]]:
@@ -76,7 +86,7 @@ def _shift(first: Floats, second: Floats, apart: Mask) -> tuple[Floats, float]:
     return shift * trust * (total - length < _MOST_LEFT * spread), float(max(total - length, 1e-12))
 
 
-def _reconcile(found: list[tuple[int, int, Floats, float]], count: int) -> Floats:
+def _reconcile(found: list[Pair], count: int) -> Floats:
     """The offsets whose differences best fit the pairs' shifts. Pairs that match closely count for more."""
     firsts, seconds, shifts, variances = map(np.array, zip(*found, strict=True))
     weights = np.minimum(np.median(variances) / variances, 4)
