@@ -62,7 +62,7 @@ def _cluster(database: Path, job_id: str, settings: CentralSettings) -> Success:
 
 
 def _aggregate(database: Path, job: Job, sites: list[str]) -> Checkpoint:
-    from fedsc.fedcg.packing import pack
+    from fedsc.fedcg.model import TrainedModel, encode_model
     from fedsc.fedcg.state import decode_checkpoint, encode_checkpoint
     from fedsc.fedcg.steps import aggregate, choose_sites, global_weights, start_state
 
@@ -85,5 +85,5 @@ def _aggregate(database: Path, job: Job, sites: list[str]) -> Checkpoint:
     ).SerializeToString()
     data = encode_checkpoint(state)
     if state.done:
-        return Checkpoint(data, progress, pack("model", state.spec, state.weights), None)
+        return Checkpoint(data, progress, encode_model(TrainedModel(state.spec, state.weights)), None)
     return Checkpoint(data, progress, global_weights(state), state.round, tuple(choose_sites(state, sites)))

@@ -12,7 +12,6 @@ from fedsc.errors import InputError
 from fedsc.fedcg import FedCGClassifier
 from fedsc.fedcg.model import is_model, load_model, predict
 from fedsc.io import ReadOptions
-from fedsc_cli.training.demo import run_demo
 from fedsc_cli.training.predict import predict_classes
 from fedsc_cli.training.train import train
 
@@ -103,20 +102,12 @@ def test_bad_usage_writes_nothing(files, tmp_path, flags, message):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_demo_leaves_files_that_train_repeats(extra, tmp_path, capsys):
-    run_demo(tmp_path, rounds=2)
-    assert "NMI" in capsys.readouterr().out
-    run(*sorted((tmp_path / "data").iterdir()), "--truth", "y", "--rounds", 2, "--out", tmp_path / "again")
-    first, again = ((tmp_path / name / "model.safetensors").read_bytes() for name in ("fedcg", "again"))
-    assert first == again
-
-
 def test_without_the_extra_help_works_and_training_names_it(files, tmp_path):
     script = """
 import sys
 sys.meta_path.insert(0, type("Absent", (), {"find_spec": lambda name, *_: absent(name)}))
 def absent(name):
-    if name in ("torch", "safetensors"):
+    if name == "torch":
         raise ModuleNotFoundError(name=name)
 from fedsc.fedcg import FedCGClassifier
 from fedsc_cli.main import main

@@ -73,3 +73,13 @@ def test_training_equals_the_simulator_across_kills_and_ends_when_a_site_vanishe
         assert (shown["sites"][2]["status"], shown["sites"][2]["missed_rounds"]) == ("dropped", 1)
         assert "south" not in shown["progress"]["site_accuracy"]
         assert not any("Traceback" in fedsc.log(name) for name in ("hub", *SITES))
+
+
+def test_the_demo_trains_both_methods_at_real_sites(tmp_path):
+    with Processes(tmp_path) as fedsc:
+        output = fedsc.run("demo", "--fedcg", "--rounds", 2, "--out", "demo")
+    assert "NMI" in output
+    for method in ("fedavg", "fedcg"):
+        report = json.loads((tmp_path / "demo" / method / "report.json").read_text())
+        assert (report["spec"]["method"], len(report["rounds"]), len(report["sites"])) == (method, 2, 6)
+        assert f"{report['accuracy']:.1%}" in output

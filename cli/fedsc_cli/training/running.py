@@ -7,22 +7,19 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from fedsc.fedcg.model import TrainedModel, save_model
+from fedsc.fedcg.report import MODEL, write_outputs
 from fedsc.fedcg.site import SiteData
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.fedcg.state import TrainingState
 from fedsc.io.table import counted, quoted
 from fedsc_cli.offline.files import make_folder
 
-MODEL = "model.safetensors"
-OUTPUTS = (MODEL, "report.html", "report.json")
 _SITES_SHOWN = 20
 
 
 def run_job(
     spec: TrainingSpec, sites: Mapping[str, SiteData], out: Path, *, choose_domains: bool = False
 ) -> TrainingState:
-    from fedsc.fedcg.report import write_report
     from fedsc.fedcg.simulation import simulate
 
     make_folder(out)
@@ -35,8 +32,7 @@ def run_job(
             choose_domains=choose_domains,
             on_round=lambda state: progress.update(task, completed=len(state.history)),
         )
-    save_model(out / MODEL, TrainedModel(state.spec, state.weights))
-    write_report(state, out)
+    write_outputs(state, out)
     return state
 
 

@@ -7,10 +7,9 @@ from weakref import WeakKeyDictionary
 
 from fedsc.errors import InputError
 from fedsc.fedcg.extra import MissingExtraError
-from fedsc.fedcg.layout import first_weights, weight_shapes
+from fedsc.fedcg.layout import first_weights
 from fedsc.fedcg.messages import decode_weights, encode_weights, largest_update
-from fedsc.fedcg.model import TrainedModel, save_model
-from fedsc.fedcg.packing import check_arrays, unpack
+from fedsc.fedcg.model import decode_model, save_model
 from fedsc.fedcg.site import SiteData, site_data
 from fedsc.fedcg.spec import SCALE_ROUND, TrainingSpec
 from fedsc.v1 import job_pb2
@@ -67,11 +66,10 @@ class TrainingRunner:
     def conclude(self, job: Notice, task: Task) -> None:
         table = self._prepared(job, task).table
         try:
-            model = TrainedModel(*unpack("model", TrainingSpec, job.assignment))
-            check_arrays("model", model.weights, weight_shapes(model.spec), ("input.",))
+            model = decode_model(job.assignment)
             if model.spec != task.training_spec(table.n_features, model.spec.seed):
                 raise InputError("It does not have the job's settings.")
-        except (InputError, MissingExtraError) as error:
+        except InputError as error:
             raise JobProblem(
                 job_pb2.SITE_STATUS_UNSUPPORTED, f"The job's model cannot be used. {error}"
             ) from None

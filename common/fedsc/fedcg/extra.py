@@ -7,7 +7,7 @@ from fedsc.errors import FedSCError
 
 
 class MissingExtraError(FedSCError, ImportError):
-    """torch or safetensors is not installed."""
+    """torch is not installed."""
 
 
 @contextmanager

@@ -19,6 +19,7 @@ with needing_extra():
     import torch
     from torch import Tensor
     from torch.nn.functional import cross_entropy, one_hot
+    from torch.optim.sgd import sgd
 
 _SURVEYED_ROWS = 4000
 _MOMENTUM = 0.9
@@ -57,6 +58,34 @@ def local_update(
     return encode_update(Update(header, arrays))
 
 
+class _Descent:
+    """SGD with momentum. The class in torch.optim would load torch's compiler, for seconds of a round."""
+
+    def __init__(self, tensors: list[Tensor], rate: float) -> None:
+        self._tensors = tensors
+        self._rate = rate
+        self._momenta: list[Tensor | None] = []
+
+    def step(self) -> None:
+        gradients = {tensor: tensor.grad for tensor in self._tensors if tensor.grad is not None}
+        self._momenta = self._momenta or [None] * len(gradients)
+        with torch.no_grad():
+            sgd(
+                list(gradients),
+                list(gradients.values()),
+                self._momenta,
+                fused=True,
+                lr=self._rate,
+                momentum=_MOMENTUM,
+                weight_decay=0,
+                dampening=0,
+                nesterov=False,
+                maximize=False,
+            )
+        for tensor in gradients:
+            tensor.grad = None
+
+
 def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple[float, Weights]:
     spec = network.spec
     x = network.inputs(data.rows[places])
@@ -71,10 +100,7 @@ def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple
             mix = (teacher + prior).softmax(1)
 
     rate = spec.learning_rate * min(1, 2 * (1 - (number - 1) / spec.rounds))  # falls in the second half
-    groups = [{"params": _tensors(network, part), "lr": rate * share} for part, share in _RATES.items()]
-    optimiser = torch.optim.SGD(
-        [group for group in groups if group["params"]], momentum=_MOMENTUM, fused=True
-    )
+    groups = [_Descent(_tensors(network, part), rate * share) for part, share in _RATES.items()]
     parts = [_tensors(network, ("shared.", "domain.")), _tensors(network, "student.")]
     losses, features = [], []
     for batch in torch.arange(len(x), device=network.device).tensor_split(
@@ -90,11 +116,11 @@ def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple
                 network.domain_logits("student", hidden) + prior, mix[batch].argmax(1)
             )
             features.append(hidden.detach())
-        optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         for part in filter(None, parts):
             torch.nn.utils.clip_grad_norm_(part, _MAX_GRADIENT, foreach=True)
-        optimiser.step()
+        for group in groups:
+            group.step()
 
     if not all(loss < 1e30 for loss in losses):
         raise InputError(f"Training diverged in round {number}. Lower the learning rate.")

@@ -50,9 +50,19 @@ def write_predictions(path: Path, ids: Sequence[str], model: TrainedModel, found
     write_csv(path, ("id", "label", "confidence", "domain"), lines)
 
 
+def encode_model(model: TrainedModel) -> bytes:
+    return pack("model", model.spec, model.weights)
+
+
+def decode_model(data: bytes) -> TrainedModel:
+    spec, weights = unpack("model", TrainingSpec, data)
+    check_arrays("model", weights, weight_shapes(spec), ("input.",))
+    return TrainedModel(spec, weights)
+
+
 def save_model(path: Path, model: TrainedModel) -> None:
     with replacing(path) as draft:
-        draft.write_bytes(pack("model", model.spec, model.weights))
+        draft.write_bytes(encode_model(model))
 
 
 def load_model(path: Path) -> TrainedModel:
@@ -62,11 +72,9 @@ def load_model(path: Path) -> TrainedModel:
             raise InputError(f"{path} is not a FedCG model. Pass the model.safetensors that training wrote.")
         data = path.read_bytes()
     try:
-        spec, weights = unpack("model", TrainingSpec, data)
-        check_arrays("model", weights, weight_shapes(spec), ("input.",))
+        return decode_model(data)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return TrainedModel(spec, weights)
 
 
 def is_model(path: Path) -> bool:

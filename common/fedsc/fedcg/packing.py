@@ -6,9 +6,10 @@ from typing import Literal, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, ValidationError
+from safetensors import SafetensorError, deserialize
+from safetensors.numpy import save
 
 from fedsc.errors import InputError
-from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.layout import Array, Shapes, Weights
 
 Kind = Literal["weights", "update", "checkpoint", "model"]
@@ -25,9 +26,6 @@ def metadata_key(kind: Kind) -> str:
 
 
 def pack(kind: Kind, header: BaseModel, arrays: Weights) -> bytes:
-    with needing_extra():
-        from safetensors.numpy import save
-
     # One key only: safetensors writes several in an order that changes from run to run.
     text = json.dumps({"version": _VERSION, "header": header.model_dump(mode="json")})
     return save(
@@ -36,9 +34,6 @@ def pack(kind: Kind, header: BaseModel, arrays: Weights) -> bytes:
 
 
 def unpack(kind: Kind, header_type: type[Header], data: bytes) -> tuple[Header, dict[str, Array]]:
-    with needing_extra():
-        from safetensors import SafetensorError, deserialize
-
     try:
         arrays = {
             name: np.frombuffer(entry["data"], _TYPES[entry["dtype"]]).reshape(entry["shape"])

@@ -1,24 +1,31 @@
-"""The report of a training job: a page that needs no other file, and the same figures as JSON."""
+"""A training job's outputs: the model, a page that needs no other file, and its figures as JSON."""
 
-import base64
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from fedsc.fedcg.layout import parameter_count
+from fedsc.fedcg.model import TrainedModel, save_model
 from fedsc.fedcg.state import TrainingState
 from fedsc.io.atomic import write_text
+from fedsc.report.pages import render
+
+MODEL = "model.safetensors"
+OUTPUTS = (MODEL, "report.html", "report.json")
 
 
-def write_report(state: TrainingState, folder: Path) -> None:
-    write_text(folder / "report.json", json.dumps(report_fields(state), indent=2) + "\n")
-    write_text(folder / "report.html", report_page(state))
+def write_outputs(
+    state: TrainingState, folder: Path, job: str = "", warnings: Sequence[str] = ()
+) -> list[Path]:
+    model, page, figures = paths = [folder / name for name in OUTPUTS]
+    save_model(model, TrainedModel(state.spec, state.weights))
+    write_text(figures, json.dumps(report_fields(state) | {"warnings": warnings}, indent=2) + "\n")
+    write_text(page, report_page(state, job, warnings))
+    return paths
 
 
 def report_fields(state: TrainingState) -> dict[str, Any]:
@@ -36,19 +43,20 @@ def report_fields(state: TrainingState) -> dict[str, Any]:
     }
 
 
-def report_page(state: TrainingState) -> str:
-    templates = Environment(
-        loader=PackageLoader("fedsc.fedcg", "."), autoescape=True, undefined=StrictUndefined
-    )
-    templates.filters["percent"] = lambda share: "not measured" if share is None else f"{share:.1%}"
-    return templates.get_template("report.html.jinja").render(report_fields(state), curves=_curves(state))
+def report_page(state: TrainingState, job: str = "", warnings: Sequence[str] = ()) -> str:
+    fields = report_fields(state)
+    del fields["version"]  # On a page, that is the release of fedsc.
+    return render("training.html", **fields, job=job, warnings=warnings, curves=_curves(state))
 
 
-def _curves(state: TrainingState) -> str:
-    """A PNG in base64. It holds no text of the user's."""
+def _curves(state: TrainingState) -> bytes:
+    """A PNG. It holds no text of the user's."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MaxNLocator
+
     history, count = state.history, 3 if state.spec.has_domains else 2
     if not history:
-        return ""
+        return b""
     figure = Figure(figsize=(4 * count, 3), layout="constrained")
     panels = [figure.add_subplot(1, count, place + 1, xlabel="Round") for place in range(count)]
     rounds = [record.round for record in history]
@@ -63,4 +71,4 @@ def _curves(state: TrainingState) -> str:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     image = io.BytesIO()
     figure.savefig(image, format="png", dpi=110)
-    return base64.b64encode(image.getvalue()).decode()
+    return image.getvalue()

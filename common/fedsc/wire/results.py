@@ -93,14 +93,13 @@ def report_page(job: Job, result: bytes) -> str:
     from fedsc.fedcg import report
     from fedsc.fedcg.state import decode_checkpoint
 
-    return report.report_page(decode_checkpoint(result))
+    return report.report_page(decode_checkpoint(result), job.spec.name, warnings(job))
 
 
 def export(folder: Path, job: Job, result: bytes) -> list[Path]:
     if not job.spec.task.HasField("training"):
         return export_result(folder, job_record(job, result))
-    from fedsc.fedcg.report import write_report
+    from fedsc.fedcg.report import write_outputs
     from fedsc.fedcg.state import decode_checkpoint
 
-    write_report(decode_checkpoint(result), folder)
-    return []
+    return write_outputs(decode_checkpoint(result), folder, job.spec.name, warnings(job))
