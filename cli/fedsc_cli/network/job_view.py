@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fedsc.io.table import counted
 from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.wire.credentials import moment
 from fedsc.wire.jobs import JobState, Task, status_word
@@ -31,7 +32,8 @@ def description(job: Job) -> str:
     if job.HasField("findings"):
         lines += ["", *_findings(job.findings)]
     if job.progress.HasField("accuracy"):
-        where = "all sites" if job.progress.site_accuracy else "the last round's sites"
+        scored = len(job.progress.site_accuracy)
+        where = counted(scored, "site") if scored else "the last round's sites"
         lines += ["", f"Held-out accuracy: {job.progress.accuracy:.1%} at {where}"]
     return "\n".join(lines)
 
