@@ -143,7 +143,7 @@ REAL = {
 }
 #: Data sets that played no part in choosing the method's constants.
 HELD_OUT = {
-    "femnist-digits-and-letters": partial(dealt, name="femnist", sites=60, span=(6, 10), each=40),
+    "femnist-fleet": partial(dealt, name="femnist", sites=60, span=(4, 8), each=20),
     "office-silo": partial(dealt, name="office_caltech10", sites=8, span=(3, 5), each=100),
     "office-natural": partial(natural, name="office_caltech10"),
 }

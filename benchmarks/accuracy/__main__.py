@@ -11,23 +11,22 @@ from benchmarks.accuracy import ablation, sweeps
 from benchmarks.accuracy.runs import FEDERATED, POOLED, both, mean_runs
 from benchmarks.federations import HELD_OUT, REAL, SYNTHETIC, dealt, jittered
 
-PARTS = ("cases", "paper", "sweeps", "ablation")
+PARTS = ("real", "held-out", "synthetic", "paper", "sweeps", "ablation")
 
 
-def cases(folder, seeds):
+def cases(title, recipes, folder, seeds):
     methods = (*FEDERATED, *POOLED)
-    for title, recipes in (("Real data", REAL), ("Held-out data", HELD_OUT), ("Synthetic data", SYNTHETIC)):
-        tables.heading(title, "Case", *methods, "default, K auto", "K found", "Errors in the doubtful half")
-        rows = []
-        for name, recipe in recipes.items():
-            scores = mean_runs((*methods, "auto"), recipe, folder, seeds)
-            rows.append(list(scores.values()))
-            doubted = "" if np.isnan(scores["default"][3]) else f"{scores['default'][3]:.0f}%"
-            found = f"{scores['auto'][2]:.0f} of {recipe(folder, np.random.default_rng(0)).classes}"
-            tables.line(name, *map(both, scores.values()), found, doubted)
-        means = np.mean(rows, axis=0)
-        doubted = "" if np.isnan(means[0][3]) else f"{means[0][3]:.0f}%"
-        tables.line("mean", *("" if np.isnan(mean[0]) else both(mean) for mean in means), "", doubted)
+    tables.heading(title, "Case", *methods, "default, K auto", "K found", "Errors in the doubtful half")
+    rows = []
+    for name, recipe in recipes.items():
+        scores = mean_runs((*methods, "auto"), recipe, folder, seeds)
+        rows.append(list(scores.values()))
+        doubted = "" if np.isnan(scores["default"][3]) else f"{scores['default'][3]:.0f}%"
+        found = f"{scores['auto'][2]:.0f} of {recipe(folder, np.random.default_rng(0)).classes}"
+        tables.line(name, *map(both, scores.values()), found, doubted)
+    means = np.mean(rows, axis=0)
+    doubted = "" if np.isnan(means[0][3]) else f"{means[0][3]:.0f}%"
+    tables.line("mean", *("" if np.isnan(mean[0]) else both(mean) for mean in means), "", doubted)
 
 
 def paper(folder, seeds):
@@ -49,7 +48,9 @@ def main():
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "Graph is not fully connected")
     steps = {
-        "cases": cases,
+        "real": partial(cases, "Real data", REAL),
+        "held-out": partial(cases, "Held-out data", HELD_OUT),
+        "synthetic": partial(cases, "Synthetic data", SYNTHETIC),
         "paper": paper,
         "sweeps": partial(sweeps.plot, path=given.plot),
         "ablation": ablation.report,

@@ -11,7 +11,7 @@ from fedsc import FedSC
 FEDERATED = ("default", "paper-ssc", "paper-tsc", "kfed")
 POOLED = ("pooled k-means", "pooled spectral")
 # scikit-learn's spectral clustering takes minutes past this.
-_MOST_POOLED_ROWS = 20_000
+_MOST_POOLED_ROWS = 16_000
 
 
 def run(method, case, seed):

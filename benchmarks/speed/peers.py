@@ -113,6 +113,9 @@ def _federated_mnist(folder):
 
 def _pooled_mnist(folder):
     case = _mnist(folder)
-    model = SpectralClustering(10, affinity="nearest_neighbors", n_neighbors=10, random_state=0, n_jobs=-1)
+    # The default solver, ARPACK, factorises the graph, which takes minutes from about 16,000 rows.
+    model = SpectralClustering(
+        10, affinity="nearest_neighbors", eigen_solver="lobpcg", random_state=0, n_jobs=-1
+    )
     labels, seconds = timed(lambda: model.fit_predict(normalize(case.rows)))
     return seconds, accuracy(case.truth, labels)

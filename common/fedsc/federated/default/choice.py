@@ -17,9 +17,9 @@ _FIRST_RESOLUTION = 0.4
 _GAP_WEIGHT = 0.63
 # Real classes seldom end at one sharp gap: the gaps on either side count for this much.
 _NEXT_GAPS = 0.5
-# A gap in the links by distance means clumps with empty space between them.
-_CLUMP_WEIGHT = 0.2
-_CUT_OFF_WEIGHT = 1.5
+# A gap in the links by distance means clumps with empty space between them. Two or three such
+# clumps are often families of classes, so they count for less.
+_CLUMP_WEIGHT = 0.3
 _CLUMP_FLOOR = 0.003
 # Scores that differ by this much differ in evidence by a factor of e.
 _TEMPERATURE = 0.05
@@ -38,10 +38,7 @@ def evidence(found: Spectrum, by_distance: Spectrum) -> Floats:
     scores = _modularity(found, _RESOLUTION)[: len(gaps)] + _GAP_WEIGHT * np.sqrt(counts) * wide
     leaks = 1 - by_distance.values[: len(gaps) + 1].clip(max=1)
     clumps = np.diff(leaks) / (leaks[1:] + _CLUMP_FLOOR)
-    # The second term is 0 but for clumps that are all but cut off, which it makes decisive.
-    scores[: len(clumps)] += (
-        _CLUMP_WEIGHT * clumps**2 + _CUT_OFF_WEIGHT * clumps**8 * (1 - 1 / counts[: len(clumps)]) ** 2
-    )
+    scores[: len(clumps)] += _CLUMP_WEIGHT * (clumps * (1 - 1 / counts[: len(clumps)])) ** 2
     if len(scores) > 1:
         scores[0] = -np.inf
     shares: Floats = softmax(scores / _TEMPERATURE)
