@@ -3,16 +3,12 @@
 import difflib
 import json
 import os
-import re
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError
-
-_MOST_BYTES = 1 << 20
-_BACKSLASHES = r"Put a Windows path in single quotes: 'C:\data\rows.csv'."
+from fedsc.io.toml import BACKSLASHES, read_toml
 
 
 def take_path(arguments: list[str], environment: Mapping[str, str]) -> tuple[list[str], Path | None]:
@@ -41,7 +37,7 @@ def _defaults(
     _refuse_unknown([key for key in table if isinstance(table[key], dict)], children, f"{where} no command")
     for key, value in own.items():
         if not str(value).isprintable():
-            raise InputError(f"{where} {key} holds a control character. {_BACKSLASHES}")
+            raise InputError(f"{where} {key} holds a control character. {BACKSLASHES}")
         # An empty path would mean the working directory. An empty proxy does mean none.
         if value == "" and key != "proxy":
             raise InputError(f"{where} {key} is empty. Give it a value, or remove the line.")
@@ -102,29 +98,6 @@ def _refuse_unknown(keys: Any, known: Any, complaint: str) -> None:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-        if len(data) > _MOST_BYTES:
-            raise InputError(f"{path} is too large to be a config file. Check the path.")
-        # Notepad and PowerShell write byte-order marks, and UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return read_toml(path, "config file")
     except OSError as error:
         raise InputError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    try:
-        return tomllib.loads(text)
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}. {_cure(text, str(error))}") from None
-
-
-def _cure(text: str, error: str) -> str:
-    """For what copying from a page or a word processor leaves on the faulty line."""
-    place = re.search(r"at line (\d+)", error)
-    line = text.split("\n")[int(place[1]) - 1] if place else text
-    if line.lstrip().startswith("```"):
-        return "Remove the lines of ``` that came with the example."
-    if not line.replace("\t", "").replace("\n", "").isprintable():
-        return "It has an invisible character, such as a no-break space. Type the line again."
-    return _BACKSLASHES if "\\" in line else 'Write each line as name = "value", with straight quotes.'

@@ -1,7 +1,6 @@
 """What a site allows. A job has no field for any of these limits, so it cannot loosen them."""
 
 import difflib
-import tomllib
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -11,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from fedsc.errors import InputError
 from fedsc.federated.settings import DEFAULT_DELTA, METHODS, LocalSettings
 from fedsc.io.table import counted, quoted
+from fedsc.io.toml import read_toml
 from fedsc.privacy.accounting import rho_of
 from fedsc.privacy.ledger import Spent
 from fedsc.v1 import job_pb2
@@ -19,7 +19,6 @@ from fedsc_client.problems import JobProblem
 
 #: In the state folder, this file is the policy unless another is named.
 FILE_NAME = "policy.toml"
-_MOST_BYTES = 1 << 20
 
 Count = Annotated[int, Field(ge=1)]
 Epsilon = Annotated[float, Field(ge=0.001, le=100)]
@@ -146,8 +145,10 @@ class PolicyFile:
     def read(self) -> Policy:
         """Once there has been a file, a missing or faulty one allows nothing."""
         try:
-            with self.path.open("rb") as file:
-                data = file.read(_MOST_BYTES + 1)
+            table = read_toml(self.path, "policy")
+        except InputError:
+            self._needed = True
+            raise
         except OSError as error:
             if isinstance(error, FileNotFoundError | NotADirectoryError) and not self._needed:
                 return Policy()
@@ -155,15 +156,6 @@ class PolicyFile:
                 f"Cannot read the policy {self.path}: {error.strerror}. Check the path."
             ) from None
         self._needed = True
-        if len(data) > _MOST_BYTES:
-            raise InputError(f"{self.path} is too large to be a policy. Check the path.")
-        try:
-            text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-            table = tomllib.loads(text)
-        except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-            raise InputError(
-                f"The policy {self.path} is not valid TOML: {error}. Write each line as name = value."
-            ) from None
         if "version" not in table:
             # An editor empties a file before it writes it, and that moment must not mean the defaults.
             raise InputError(f"The policy {self.path} states no version. Start it with: version = 1")

@@ -51,7 +51,8 @@ class SiteState:
         self._path = folder / "site.db"
         self._db = open_database(self._path, MIGRATIONS)
         self._run(
-            "INSERT INTO secret SELECT ? WHERE NOT EXISTS (SELECT 1 FROM secret)", secrets.token_hex(32)
+            "INSERT INTO secret (seed) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM secret)",
+            secrets.token_hex(32),
         )
         self.secret_seed = int(self._run("SELECT seed FROM secret")[0][0], 16)
 

@@ -19,6 +19,8 @@ _JOB = "digits"
 def run_demo(out: Path) -> None:
     data, count = {site: out / site / f"{site}.csv" for site in digits.SITES}, len(digits.SITES)
     with consortium(out) as running:
+        typer.echo("Loading the solver. The first run compiles it, in about half a minute.")
+        digits.compile_kernels()
         for site, path in data.items():
             digits.write_site(site, path)
             running.add_site(site, path, "--once")

@@ -45,6 +45,11 @@ def write_site(site: str, path: Path) -> None:
     write_csv(path, ["id", *_digits().feature_names], rows)
 
 
+def compile_kernels() -> None:
+    """Fill the cache from one process, or on a first run all the agents would compile side by side."""
+    simulate({site: _digits().data[members(site)] for site in SITES[:2]}, LocalSettings(), CentralSettings())
+
+
 def scores_of(files: Sequence[Path]) -> Scores | None:
     found = np.concatenate([_read_labels(path) for path in files])
     return score(_digits().target[found[:, 0]], found[:, 1])
