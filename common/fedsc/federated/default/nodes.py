@@ -12,8 +12,9 @@ from fedsc.federated.values import Floats, Ints
 from fedsc.subspace.arrays import Sparse, group_means, indicator, row_shares
 from fedsc.subspace.blocks import cut_tree
 
-# Fewer nodes than this would mix a site's classes: past that point, whole sites are left out instead.
-_LEAST_NODES_PER_SITE = 10
+# Merging too far would mix a site's classes, so a site keeps a third of its local clusters, within these
+# bounds. Past that point, whole sites are left out instead.
+_LEAST_NODES = (10, 30)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +31,12 @@ def gather(uploads: Uploads, points: Floats, count: int, rng: Generator) -> Node
     """Merge within each site, so that a class which only one site holds keeps its nodes."""
     budget = max(MOST_NODES, 4 * count)
     quotas = uploads.quotas(2 * count)
-    fitting = [
-        cap
-        for cap in range(_LEAST_NODES_PER_SITE, quotas.max() + 1)
-        if np.minimum(quotas, cap).sum() <= budget
-    ]
-    quotas = np.minimum(quotas, max(fitting, default=_LEAST_NODES_PER_SITE))
+    floors = np.clip(quotas // 3, *_LEAST_NODES)
+    for cap in range(min(quotas.max(), budget), -1, -1):
+        capped = np.minimum(quotas, np.maximum(floors, cap))
+        if capped.sum() <= budget:
+            break
+    quotas = capped
     order = rng.permutation(len(quotas))
     quotas[order[np.cumsum(quotas[order]) > budget]] = 0
 
