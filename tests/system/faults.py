@@ -2,6 +2,7 @@
 
 import argparse
 import random
+import re
 import shutil
 import tempfile
 import time
@@ -26,6 +27,11 @@ from tests.system.relay import Relay
 SITES = ("north", "south", "west")
 #: Jobs that are open together.
 BATCH = 10
+# A coordinator killed while it spawns a worker leaves Python's own start-up code with nothing to read.
+_ORPHANED = re.compile(
+    r'Traceback.*\n  File "<string>", line 1.*\n  File ".*multiprocessing/spawn\.py".*\n'
+    r'(?:    .*\n|  File ".*multiprocessing/spawn\.py".*\n)*(?:EOFError|_pickle\.UnpicklingError)'
+)
 
 
 def fault_run(folder, n_jobs, seed):
@@ -107,7 +113,7 @@ def _stormy_run(folder, names, files, seed):
         assert len(digests) == len(SITES) * len(names)
         assert all(len(seen) == 1 for seen in digests.values())
         for name in ("hub", *SITES):
-            assert "Traceback" not in processes.log(name), processes.log(name)
+            assert "Traceback" not in _ORPHANED.sub("", processes.log(name)), processes.log(name)
     done["connections cut"] = relay.cuts
     return done
 
