@@ -5,6 +5,7 @@ from numpy.random import Generator
 
 from fedsc.federated.rows import Sample
 from fedsc.federated.values import Floats, Ints, Rows, SiteSummary
+from fedsc.subspace.arrays import random_rotation
 from fedsc.subspace.compiled import kernel
 
 # The spacing is that of the sparser rows, so that rows with near copies do not set it.
@@ -94,8 +95,7 @@ def hold_back(
 def _turned_away(basis: Floats, points: Rows, limit: float, rng: Generator) -> Floats | None:
     """A random basis of a subspace can meet a row by chance, and another basis says the same."""
     for _ in range(_REDRAWS):
-        rotation, triangle = np.linalg.qr(rng.standard_normal((len(basis), len(basis))))
-        turned: Floats = ((rotation * np.sign(np.diag(triangle))) @ basis).astype(np.float32)
+        turned: Floats = (random_rotation(len(basis), rng) @ basis).astype(np.float32)
         if nearest_rows(turned, points)[1].min() >= limit:
             return turned
     return None

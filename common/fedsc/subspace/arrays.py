@@ -3,6 +3,7 @@
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import NDArray
 from scipy import sparse
 
@@ -19,6 +20,13 @@ def unit(vectors: Floats) -> Floats:
     lengths[lengths == 0] = 1
     scaled: Floats = vectors / lengths[:, None]
     return scaled
+
+
+def random_rotation(size: int, rng: Generator) -> Floats:
+    """A uniform draw of an orthogonal matrix. QR alone favours some signs."""
+    basis, triangle = np.linalg.qr(rng.standard_normal((size, size)))
+    rotation: Floats = basis * np.sign(np.diag(triangle))
+    return rotation
 
 
 def members(labels: Ints, count: int | None = None) -> list[Ints]:

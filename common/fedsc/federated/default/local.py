@@ -10,7 +10,7 @@ from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster, summary_of
 from fedsc.federated.values import Floats, Ints, SiteSummary
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
-from fedsc.subspace.arrays import Sparse, group_means, indicator, members, row_shares, unit
+from fedsc.subspace.arrays import Sparse, group_means, indicator, members, random_rotation, row_shares, unit
 from fedsc.subspace.flats import find_flats, fit_flat, looks_mirrored
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.principal import principal_axes
@@ -88,7 +88,6 @@ def _sample_flats(sample: Sample, labels: Ints, settings: LocalSettings, rng: Ge
     for own in members(labels):
         flat = fit_flat(sample.gram, own, features)
         mixtures = flat.mixtures[: min(most, len(own) // settings.rows_per_vector)]
-        rotation, triangle = np.linalg.qr(rng.standard_normal((len(mixtures), len(mixtures))))
-        bases.append((rotation * np.sign(np.diag(triangle))) @ mixtures @ sample.points[flat.points])
+        bases.append(random_rotation(len(mixtures), rng) @ mixtures @ sample.points[flat.points])
     owners = np.repeat(np.arange(len(bases)), [len(basis) for basis in bases])
     return summary_of(np.concatenate(bases), owners, np.bincount(labels))
