@@ -49,7 +49,7 @@ def source(folder, name):
         counts, truth, sites = source(folder, "pancreas")
         return np.log1p(1e4 * counts / counts.sum(axis=1, keepdims=True)), truth, sites
     if name == "femnist-scattering":
-        from fedsc.io.scattering import scattering
+        from fedsc.io.recipes.scattering import scattering
 
         rows, truth, sites = source(folder, "femnist")
         return scattering(np.pad(rows.reshape(-1, 28, 28) / 255, ((0, 0), (2, 2), (2, 2)))), truth, sites

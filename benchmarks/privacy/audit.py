@@ -14,9 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import beta
 
+from fedsc.arrays import Floats, Ints, Rows
+from fedsc.federated import private_step
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.values import Floats, Ints, Rows, SiteSummary
-from fedsc.privacy import accounting, noise, private_step
+from fedsc.federated.values import SiteSummary
+from fedsc.privacy import accounting, noise
 
 
 class Recording(noise.Budget):

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from sklearn.metrics import roc_auc_score
 
+from fedsc.arrays import Floats
 from fedsc.federated.rows import draw_sample
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.steps import summarise
-from fedsc.federated.values import Floats
 from fedsc.privacy.copies import nearest_rows, spacing
 from fedsc.subspace.arrays import unit
 

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.random import Generator
 
 from benchmarks.privacy.exposure import measure
+from fedsc.arrays import Ints
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
-from fedsc.federated.values import Ints
 from fedsc.report.scores import score
 
 EPSILONS = (1, 2, 4, 8)

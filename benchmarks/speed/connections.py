@@ -26,6 +26,7 @@ import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from fedsc.federated.settings import LocalSettings
+from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.v1 import admin_pb2, job_pb2, site_pb2
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.v1.site_pb2_grpc import EnrolmentServiceStub, SiteServiceStub
@@ -34,7 +35,6 @@ from fedsc.wire.channel import Route
 from fedsc.wire.chunks import Assembly, announce, split
 from fedsc.wire.clustering import decode_assignment, decode_summary, encode_summary
 from fedsc.wire.credentials import Credential, new_key, signing_request
-from fedsc.wire.jobs import JobSpec, JobState
 
 _CLASSES, _DIMENSION, _FEATURES, _ROWS_A_CLASS = 10, 3, 64, 20
 _DEADLINE = 300

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsc.io import read_table
-from fedsc.io.scattering import scattering
+from fedsc.io.recipes.scattering import scattering
 
 
 def processor_seconds(work: Callable[[], object]) -> float:

@@ -20,7 +20,7 @@ def verify(
     ] = None,
 ) -> None:
     """Check that no entry was changed, moved or removed."""
-    from fedsc.privacy import audit
+    from fedsc.storage import audit
 
     found = audit.verify(_file(path), head)
     typer.echo(
@@ -32,7 +32,7 @@ def verify(
 @app.command()
 def show(path: Log) -> None:
     """Print the entries, and stop at the first that breaks the chain."""
-    from fedsc.privacy import audit
+    from fedsc.storage import audit
 
     for entry in audit.entries(_file(path)):
         details = " ".join(f"{key}={json.dumps(value)}" for key, value in entry["details"].items())
@@ -41,6 +41,6 @@ def show(path: Log) -> None:
 
 
 def _file(path: Path) -> Path:
-    from fedsc.privacy.audit import FILE_NAME
+    from fedsc.storage.audit import FILE_NAME
 
     return path / FILE_NAME if path.is_dir() else path

@@ -13,14 +13,14 @@ from typing import Protocol
 import grpc
 
 from fedsc.errors import FedSCError, InputError
+from fedsc.jobs.spec import Clustering, JobState, Task, Training
+from fedsc.monitoring.metrics import serving_metrics
+from fedsc.storage.disk import check_writable, is_disk_full, sole_use, write_private
 from fedsc.v1 import job_pb2
 from fedsc.wire.address import Address
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, renewal_time
 from fedsc.wire.diagnosis import explain, is_lost, is_passing
-from fedsc.wire.disk import check_writable, is_disk_full, sole_use, write_private
-from fedsc.wire.jobs import Clustering, JobState, Task, Training
-from fedsc.wire.metrics import serving_metrics
 from fedsc.wire.names import printable
 from fedsc_client.clustering import ClusteringRunner
 from fedsc_client.datasets import Datasets

@@ -9,10 +9,10 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import FedSCError, InputError
+from fedsc.storage.disk import check_writable
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import moment
 from fedsc.wire.diagnosis import explain, walk
-from fedsc.wire.disk import check_writable
 from fedsc.wire.names import printable
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Link

@@ -8,10 +8,10 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.federated.values import SiteAssignment
+from fedsc.jobs.spec import Task
 from fedsc.report import write_site_outputs
 from fedsc.v1 import job_pb2
 from fedsc.wire.clustering import decode_assignment, decode_local
-from fedsc.wire.jobs import Task
 from fedsc_client.datasets import Datasets, Prepared
 from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.link import Link, Notice

@@ -10,14 +10,15 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from fedsc.arrays import Ints
 from fedsc.errors import InputError
-from fedsc.federated.values import Ints
 from fedsc.io import ReadOptions, Recipe, Table, feature_digest, prepare, read_table
 from fedsc.io.features import name_key, overlap
-from fedsc.io.table import blocks, listed, quoted
-from fedsc.privacy.preprocessing import require_row_by_row
+from fedsc.io.recipes.row_by_row import require_row_by_row
+from fedsc.io.table import blocks
+from fedsc.jobs.spec import Clustering, Task
 from fedsc.v1 import job_pb2
-from fedsc.wire.jobs import Clustering, Task
+from fedsc.words import listed, quoted
 from fedsc_client.problems import JobProblem, unquoted
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import hashlib
 import numpy as np
 
 from fedsc.federated.settings import LocalSettings
+from fedsc.jobs.spec import Task
 from fedsc.wire.clustering import encode_local, encode_summary
-from fedsc.wire.jobs import Task
 from fedsc_client.datasets import Prepared
 from fedsc_client.state import Saved, SiteState
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import InputError
+from fedsc.storage.disk import sole_use, write_private
 from fedsc.v1.site_pb2 import CertificateRequest
 from fedsc.v1.site_pb2_grpc import EnrolmentServiceStub
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, check_pair, new_key, read_text, signing_request
 from fedsc.wire.diagnosis import explain
-from fedsc.wire.disk import sole_use, write_private
 from fedsc_client.link import CALL_SECONDS, Link
 
 CREDENTIAL_FILE = "site.credential"

@@ -8,12 +8,12 @@ from typing import Any, Self
 import grpc
 
 from fedsc.errors import InputError
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1 import site_pb2 as pb
 from fedsc.v1.site_pb2_grpc import SiteServiceStub
 from fedsc.wire.channel import NAME_KEY, Route
 from fedsc.wire.chunks import Assembly, split
-from fedsc.wire.jobs import JobState
 from fedsc.wire.names import check_name
 
 #: The largest assignment that a site takes into memory.

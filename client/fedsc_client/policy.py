@@ -9,12 +9,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from fedsc.errors import InputError
 from fedsc.federated.settings import DEFAULT_DELTA, METHODS, LocalSettings
-from fedsc.io.table import counted, quoted
 from fedsc.io.toml import read_toml
+from fedsc.jobs.spec import Clustering, Task
 from fedsc.privacy.accounting import rho_of
 from fedsc.privacy.ledger import Spent
 from fedsc.v1 import job_pb2
-from fedsc.wire.jobs import Clustering, Task
+from fedsc.words import counted, quoted
 from fedsc_client.problems import JobProblem
 
 #: In the state folder, this file is the policy unless another is named.

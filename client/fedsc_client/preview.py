@@ -8,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.federated.rows import dense, directions, draw_sample, sliceable
+from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.federated.rows import directions, draw_sample, sliceable
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.values import Floats, Ints, Rows, SiteSummary
+from fedsc.federated.values import SiteSummary
 from fedsc.io import Table
-from fedsc.io.table import blocks, counted, quoted
+from fedsc.io.table import blocks
 from fedsc.privacy.copies import nearest_rows, spacing
+from fedsc.storage.disk import write_private, writing_to
 from fedsc.wire.clustering import decode_local, decode_summary
-from fedsc.wire.disk import write_private, writing_to
+from fedsc.words import counted, quoted
 from fedsc_client.datasets import Prepared
 from fedsc_client.state import Saved
 

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from fedsc.federated.values import Floats
+from fedsc.arrays import Floats
 from fedsc.io.limits import size_text
 from fedsc.report.figures import grey_image
 from fedsc.subspace.arrays import unit

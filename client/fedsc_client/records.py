@@ -6,9 +6,9 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedsc.privacy import audit
 from fedsc.privacy.ledger import Ledger
-from fedsc.wire.disk import writing_to
+from fedsc.storage import audit
+from fedsc.storage.disk import writing_to
 from fedsc_client.requests import Requests
 from fedsc_client.state import SiteState
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fedsc.errors import InputError
+from fedsc.jobs.spec import Clustering, Task
 from fedsc.privacy.ledger import Release, Spent
 from fedsc.v1 import job_pb2
-from fedsc.wire.jobs import Clustering, Task
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Notice
 from fedsc_client.policy import Policy, PolicyFile, kind_of, loss_of

@@ -5,9 +5,9 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from fedsc.errors import InputError
+from fedsc.jobs.spec import Task
+from fedsc.storage.disk import open_database, writing_to
 from fedsc.v1 import job_pb2
-from fedsc.wire.disk import open_database, writing_to
-from fedsc.wire.jobs import Task
 
 #: Append only: a database's version is how many of these it has had.
 _MIGRATIONS = (

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from fedsc.errors import InputError
-from fedsc.wire.jobs import Clustering, Task
+from fedsc.jobs.spec import Clustering, Task
 from fedsc_client.datasets import Datasets, Source
 from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.policy import Policy

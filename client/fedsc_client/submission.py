@@ -6,10 +6,10 @@ from contextlib import contextmanager
 
 import grpc
 
+from fedsc.jobs.spec import Task
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt, SummaryHeader
 from fedsc.wire.chunks import announce
-from fedsc.wire.jobs import Task
 from fedsc.wire.names import printable
 from fedsc_client.link import Link, Notice
 from fedsc_client.problems import JobProblem

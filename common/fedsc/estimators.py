@@ -10,11 +10,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import predict
-from fedsc.federated.values import Floats, Ints, Labelling, Rows, SiteModel
+from fedsc.federated.values import Labelling, SiteModel
 from fedsc.subspace.arrays import members
 
 _ONE_SITE = "0"

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from grpc import StatusCode
 
 from fedsc.fedcg.messages import largest_update
+from fedsc.jobs.spec import JobSpec, JobState, checked
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.wire.chunks import announce, split
-from fedsc.wire.jobs import JobSpec, JobState, checked
 from fedsc_server.gate import Context
 from fedsc_server.limits import Limits, Refusal
 from fedsc_server.overview import Overview

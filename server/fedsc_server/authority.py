@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fedsc.errors import InputError
+from fedsc.storage.disk import write_private
 from fedsc.wire.address import Address
 from fedsc.wire.credentials import (
     Credential,
@@ -28,7 +29,6 @@ from fedsc.wire.credentials import (
     read_text,
     renewal_time,
 )
-from fedsc.wire.disk import write_private
 
 log = logging.getLogger(__name__)
 

@@ -9,8 +9,8 @@ from contextlib import closing
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.privacy import audit
-from fedsc.wire.disk import open_database, sole_use, writing_to
+from fedsc.storage import audit
+from fedsc.storage.disk import open_database, sole_use, writing_to
 from fedsc_server.authority import ADMIN_FILE, AUTHORITY_FILE
 from fedsc_server.store import DATABASE_FILE, MIGRATIONS
 

@@ -16,12 +16,12 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from fedsc.errors import FedSCError, InputError
+from fedsc.monitoring.metrics import serving_metrics
 from fedsc.resources import Resources
+from fedsc.storage.disk import sole_use
 from fedsc.v1 import admin_pb2, admin_pb2_grpc, site_pb2, site_pb2_grpc
 from fedsc.wire.address import Address
 from fedsc.wire.channel import SERVER_OPTIONS
-from fedsc.wire.disk import sole_use
-from fedsc.wire.metrics import serving_metrics
 from fedsc_server.admin_service import AdminService
 from fedsc_server.authority import Authority, TlsSettings
 from fedsc_server.dashboard import DashboardSettings, serving_dashboard

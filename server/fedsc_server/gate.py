@@ -11,9 +11,9 @@ import grpc
 from grpc import StatusCode
 
 from fedsc.errors import InputError
+from fedsc.jobs.spec import MAX_SITES
+from fedsc.storage.disk import is_disk_full
 from fedsc.wire.channel import NAME_KEY
-from fedsc.wire.disk import is_disk_full
-from fedsc.wire.jobs import MAX_SITES
 from fedsc.wire.names import check_name
 from fedsc_server.limits import RateLimit, Refusal
 from fedsc_server.metrics import Metrics

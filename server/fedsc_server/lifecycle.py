@@ -5,9 +5,9 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from fedsc.jobs.spec import JobState
+from fedsc.storage.disk import is_disk_full
 from fedsc.v1 import job_pb2
-from fedsc.wire.disk import is_disk_full
-from fedsc.wire.jobs import JobState
 from fedsc_server.central import Failure, Outcome, Success, run_step
 from fedsc_server.presence import Presence
 from fedsc_server.rules import decide, is_benched, leading_features, stragglers, trainers

@@ -2,7 +2,7 @@
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
-from fedsc.wire.jobs import JobState
+from fedsc.jobs.spec import JobState
 from fedsc_server.presence import Presence
 from fedsc_server.store import Store
 

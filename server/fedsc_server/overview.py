@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.v1 import job_pb2
 from fedsc.wire.credentials import moment
-from fedsc.wire.jobs import JobState
 from fedsc_server.presence import Presence
 from fedsc_server.rules import leading_features
 from fedsc_server.store import Job, Part, Round, Site, Store

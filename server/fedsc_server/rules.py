@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt
-from fedsc.wire.jobs import JobState
 from fedsc_server.store import Features, Job, Part, Round
 
 #: A site that reports one of these sends nothing until a person steps in.

@@ -11,10 +11,10 @@ from importlib.metadata import version
 from grpc import StatusCode
 
 from fedsc.errors import InputError
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1 import site_pb2 as pb
 from fedsc.wire.chunks import Assembly, announce, split
-from fedsc.wire.jobs import JobState
 from fedsc_server.gate import Context, caller
 from fedsc_server.limits import STALL_SECONDS, Limits, Refusal
 from fedsc_server.metrics import Metrics

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 from grpc import StatusCode
 
-from fedsc.privacy import audit
-from fedsc.wire.disk import open_database
-from fedsc.wire.jobs import JobSpec, JobState, status_word
+from fedsc.jobs.spec import JobSpec, JobState, status_word
+from fedsc.storage import audit
+from fedsc.storage.disk import open_database
 from fedsc_server.limits import Refusal
 
 DATABASE_FILE = "coordinator.db"

@@ -8,12 +8,12 @@ import pytest
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings
 from fedsc.federated.steps import cluster
+from fedsc.jobs.spec import Task
 from fedsc.v1 import job_pb2, site_pb2, site_pb2_grpc
 from fedsc.wire.address import Address
 from fedsc.wire.channel import Route
 from fedsc.wire.chunks import announce
 from fedsc.wire.clustering import decode_summary, encode_assignment
-from fedsc.wire.jobs import Task
 from tests.system.consortium import run_agent, save_rows, summary
 
 

@@ -18,7 +18,9 @@ from numba.core.dispatcher import Dispatcher
 from sklearn.datasets import load_digits
 
 from deploy.warm import warm
-from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
+from fedsc.federated.settings import METHODS
+from fedsc.federated.settings import CentralSettings
+from fedsc.federated.settings import LocalSettings
 from fedsc.federated.simulation import simulate
 
 def compiled():

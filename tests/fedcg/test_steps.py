@@ -45,7 +45,8 @@ def test_another_process_aggregates_to_the_same_bits_without_torch(job, state_at
             (tmp_path / f"{name}.{number}").write_bytes(answer(state, sites, name))
     script = """
 import sys, pathlib
-from fedsc.fedcg import state, steps
+from fedsc.fedcg import state
+from fedsc.fedcg import steps
 for path in pathlib.Path().glob("*.state"):
     updates = {update.stem: update.read_bytes() for update in pathlib.Path().glob(f"site-*.{path.stem}")}
     before = state.decode_checkpoint(path.read_bytes())

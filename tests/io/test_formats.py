@@ -10,11 +10,11 @@ import pytest
 from PIL import Image
 from scipy import io, sparse
 
+from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.federated.values import Labelling
 from fedsc.io import ReadOptions, Recipe, from_frame, prepare, read_table
 from fedsc.io.h5ad_labels import write_labelled_h5ad
-from fedsc.io.table import as_dense
 
 X = np.array([[1.0, 0, 2.5], [0, 3, 4]])
 GENES, IDS = ("TP53", "MYC", "EGFR"), ["s1", "s2"]
@@ -105,7 +105,7 @@ SPARSE = ("csr", "csc", "coo", "sparse", "10x", "libsvm")
 def test_every_format_gives_the_same_table(tmp_path, name):
     (NAMED | UNNAMED)[name](tmp_path / name)
     table = read_table(tmp_path / name)
-    assert as_dense(table.rows).tolist() == X.tolist()
+    assert dense(table.rows).tolist() == X.tolist()
     assert (table.features, list(table.ids)) == ((GENES, IDS) if name in NAMED else (None, ["0", "1"]))
     assert table.is_sparse == name.startswith(SPARSE)
 

@@ -6,10 +6,11 @@ from pydantic import ValidationError
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
+from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io import Recipe, Table, feature_digest, prepare, read_feature_list
 from fedsc.io.feature_list import write_feature_list
-from fedsc.io.table import RowNumbers, as_dense
+from fedsc.io.table import RowNumbers
 
 NAMES = ("TP53", "ENSG00000141510.16", "CD 4", "g10", "g9")
 COUNTS = np.array([[1, 0, 3, 7, 0], [0, 0, 0, 7, 0], [250, 250, 0, 7, 9]], np.uint8)
@@ -58,9 +59,7 @@ def test_recipes_match_their_definitions(storage):
 
     counts = apply(kind="counts", library_size=100)
     assert counts.is_sparse == (storage is not np.asarray)
-    np.testing.assert_allclose(
-        as_dense(counts.rows), np.log1p(COUNTS / COUNTS.sum(1)[:, None] * 100), rtol=1e-6
-    )
+    np.testing.assert_allclose(dense(counts.rows), np.log1p(COUNTS / COUNTS.sum(1)[:, None] * 100), rtol=1e-6)
     np.testing.assert_allclose(
         apply(kind="standardise").rows, StandardScaler().fit_transform(COUNTS), atol=1e-6
     )

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedsc.errors import InputError
-from fedsc.io.scattering import scattering
+from fedsc.io.recipes.scattering import scattering
 
 Y, X = np.mgrid[:32, :32]
 IMAGE = np.sin(X * Y / 40) + (X > Y)

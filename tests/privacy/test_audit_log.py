@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.privacy.audit import AuditLog, entries, verify
+from fedsc.storage.audit import AuditLog, entries, verify
 
 
 @pytest.fixture

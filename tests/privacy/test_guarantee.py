@@ -6,9 +6,10 @@ from scipy import sparse
 from scipy.stats import norm
 
 from benchmarks.privacy.audit import Recording, Replay, audit, upload
+from fedsc.federated import private_step
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.steps import summarise
-from fedsc.privacy import accounting, noise, private_step
+from fedsc.privacy import accounting, noise
 from fedsc.wire.clustering import encode_summary
 
 RHO = accounting.rho_of(4, 1e-5)

@@ -10,11 +10,11 @@ import pytest
 
 import fedsc_client
 from fedsc.errors import FedSCError, InputError
-from fedsc.privacy.audit import entries, verify
+from fedsc.jobs.spec import Training
 from fedsc.privacy.ledger import Ledger
+from fedsc.storage.audit import entries, verify
 from fedsc.v1 import site_pb2
 from fedsc.wire.clustering import decode_summary
-from fedsc.wire.jobs import Training
 from fedsc_client.link import Link
 from fedsc_client.policy import Policy, PolicyFile
 from tests.system.consortium import rows

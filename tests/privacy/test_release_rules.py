@@ -3,11 +3,11 @@ import pytest
 from scipy import sparse
 
 from fedsc.errors import InputError
+from fedsc.federated.drowning import DROWNED
 from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import summarise
 from fedsc.privacy.copies import nearest_rows
-from fedsc.privacy.drowning import DROWNED
 from fedsc.report.scores import score
 from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_local, encode_local

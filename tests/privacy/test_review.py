@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.privacy.audit import entries
+from fedsc.storage.audit import entries
 from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_summary
 from fedsc_cli.main import app

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from fedsc.errors import InputError
-from fedsc.privacy import audit
-from fedsc.wire.jobs import JobSpec
+from fedsc.jobs.spec import JobSpec
+from fedsc.storage import audit
 from fedsc_server.backup import back_up, restore
 from fedsc_server.store import Features, Store, read_summaries
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 from fedsc.errors import FedSCError, InputError
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2
 from fedsc.v1.site_pb2 import Receipt
-from fedsc.wire.jobs import JobState
 from fedsc_server.store import read_summaries
 from tests.system.consortium import PATIENCE, Hub, in_thread, refusal, run_agent, save_rows, summary, until
 

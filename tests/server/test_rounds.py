@@ -10,10 +10,10 @@ from fedsc.fedcg.layout import first_weights
 from fedsc.fedcg.messages import Update, UpdateHeader, encode_update, encode_weights, update_shapes
 from fedsc.fedcg.spec import SCALE_ROUND
 from fedsc.io import ReadOptions
-from fedsc.privacy import audit
+from fedsc.jobs.spec import JobState, Task, Training
+from fedsc.storage import audit
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.v1.site_pb2 import Receipt
-from fedsc.wire.jobs import JobState, Task, Training
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Link, Notice
 from fedsc_client.policy import PolicyFile

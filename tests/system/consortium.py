@@ -17,6 +17,7 @@ import pytest
 
 from fedsc.federated.values import SiteSummary
 from fedsc.io import ReadOptions
+from fedsc.jobs.spec import JobSpec, JobState, Task
 from fedsc.v1 import admin_pb2, job_pb2, site_pb2
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.wire.address import Address
@@ -24,7 +25,6 @@ from fedsc.wire.channel import Route
 from fedsc.wire.chunks import announce
 from fedsc.wire.clustering import encode_summary
 from fedsc.wire.credentials import Credential
-from fedsc.wire.jobs import JobSpec, JobState, Task
 from fedsc_client.agent import AgentSettings, opened
 from fedsc_client.datasets import Datasets
 from fedsc_client.enrolment import join

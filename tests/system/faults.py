@@ -9,8 +9,8 @@ import time
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2, site_pb2
-from fedsc.wire.jobs import JobState
 from fedsc_client.state import SiteState
 from tests.system.consortium import (
     PATIENCE,

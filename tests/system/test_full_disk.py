@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 
 import pytest
 
-from fedsc.wire.jobs import JobState
+from fedsc.jobs.spec import JobState
 from tests.system.consortium import Processes, save_rows, until
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from fedsc.privacy import audit
+from fedsc.storage import audit
 from tests.system.consortium import TRAINING_POLICY, Processes, save_labelled
 
 pytest.importorskip("torch")

@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from fedsc.errors import InputError
-from fedsc.wire.disk import open_database, sole_use
-from fedsc.wire.jobs import JobSpec
+from fedsc.jobs.spec import JobSpec
+from fedsc.storage.disk import open_database, sole_use
 from fedsc_client import state
 from fedsc_server import store
 

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import typer
 
-from fedsc.io.atomic import write_text
+from fedsc.jobs.results import job_record
+from fedsc.jobs.spec import JobSpec
 from fedsc.report import job_report
-from fedsc.wire.jobs import JobSpec
-from fedsc.wire.results import job_record
+from fedsc.storage.atomic import write_text
 from fedsc_cli.columns import columns
 from fedsc_cli.demo import digits
 from fedsc_cli.demo.consortium import consortium

@@ -14,12 +14,12 @@ from pathlib import Path
 import typer
 
 from fedsc.errors import FedSCError
+from fedsc.jobs.spec import JobSpec, JobState
+from fedsc.storage.disk import check_writable
 from fedsc.v1.admin_pb2 import InviteSiteRequest, Job, JobRequest
 from fedsc.v1.job_pb2 import SITE_STATUS_LABELLED
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential
-from fedsc.wire.disk import check_writable
-from fedsc.wire.jobs import JobSpec, JobState
 from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
 from fedsc_cli.network.job_view import headline
 from fedsc_client.enrolment import join

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from sklearn.datasets import load_digits
 
+from fedsc.arrays import Ints
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
-from fedsc.federated.values import Ints
 from fedsc.io.labels import write_csv
 from fedsc.report.scores import Scores, score
 from fedsc_cli.columns import columns

@@ -13,9 +13,9 @@ from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.model import load_model, predict
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.fedcg.styles import STYLES, deal_styles
-from fedsc.io.atomic import replacing, write_text
-from fedsc.wire.jobs import JobSpec, Task, Training
-from fedsc.wire.results import export
+from fedsc.jobs.results import export
+from fedsc.jobs.spec import JobSpec, Task, Training
+from fedsc.storage.atomic import replacing, write_text
 from fedsc_cli.columns import columns
 from fedsc_cli.demo.consortium import consortium
 

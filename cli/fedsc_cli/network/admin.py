@@ -8,6 +8,7 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import InputError
+from fedsc.storage.disk import lasting_folder
 from fedsc.v1.admin_pb2 import JobRequest
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.wire.address import Address, Proxy
@@ -15,7 +16,6 @@ from fedsc.wire.channel import Route
 from fedsc.wire.chunks import Assembly
 from fedsc.wire.credentials import Credential
 from fedsc.wire.diagnosis import explain
-from fedsc.wire.disk import lasting_folder
 
 CALL_SECONDS = 60
 

@@ -250,7 +250,7 @@ def _work(settings: "AgentSettings", threads: int | None, memory: str | None, sc
 
 
 def datasets_from(data: list[str], reading: ReadOptions) -> "Datasets":
-    from fedsc.wire.jobs import DEFAULT_DATASET
+    from fedsc.jobs.spec import DEFAULT_DATASET
     from fedsc_client.datasets import Datasets
 
     files: dict[str, Path] = {}

@@ -9,8 +9,8 @@ import typer
 
 from fedsc.errors import InputError
 from fedsc.resources import Resources
+from fedsc.storage.disk import lasting_folder
 from fedsc.wire.address import Address
-from fedsc.wire.disk import lasting_folder
 from fedsc_cli import logs
 from fedsc_cli.network.options import Insecure
 from fedsc_cli.offline.resources import Memory, Threads, parse_size

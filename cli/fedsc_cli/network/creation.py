@@ -11,9 +11,9 @@ from fedsc.errors import InputError
 from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import Recipe, read_feature_list
 from fedsc.io.features import shared_order
+from fedsc.jobs.spec import Clustering, JobSpec, Training, checked
 from fedsc.report.pages import pixel_shape
 from fedsc.wire.channel import Route
-from fedsc.wire.jobs import Clustering, JobSpec, Training, checked
 from fedsc_cli.network.admin import CALL_SECONDS, calling
 from fedsc_cli.network.job_view import headline
 from fedsc_cli.training.options import parse_image_shape

@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from fedsc.errors import InputError
+from fedsc.storage.disk import lasting_folder
 from fedsc.wire.address import Address, Proxy
 from fedsc.wire.channel import KEEPALIVE_SECONDS, Route
 from fedsc.wire.credentials import Credential
-from fedsc.wire.disk import lasting_folder
 from fedsc.wire.names import check_name
 from fedsc_client.enrolment import CREDENTIAL_FILE
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fedsc.io.table import counted
+from fedsc.jobs.results import standing, terms
+from fedsc.jobs.spec import JobState, Task, status_word
 from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.wire.credentials import moment
-from fedsc.wire.jobs import JobState, Task, status_word
 from fedsc.wire.names import printable
-from fedsc.wire.results import standing, terms
+from fedsc.words import counted
 from fedsc_cli.columns import columns
 
 _RUNNERS_UP = 3

@@ -61,8 +61,8 @@ def create(
     recipe: Recipe,
 ) -> None:
     """Create a clustering job."""
-    from fedsc.privacy.preprocessing import require_row_by_row
-    from fedsc.wire.jobs import Clustering, checked
+    from fedsc.io.recipes.row_by_row import require_row_by_row
+    from fedsc.jobs.spec import Clustering, checked
     from fedsc_cli.network.admin import admin_route
     from fedsc_cli.network.creation import create_job, spec_of
 
@@ -220,9 +220,9 @@ def wait(
     """Follow a job to its end, also across a restart of the coordinator. Exits with 0 if it is done."""
     import grpc
 
+    from fedsc.jobs.spec import JobState
     from fedsc.v1.admin_pb2 import JobRequest
     from fedsc.wire.diagnosis import is_passing
-    from fedsc.wire.jobs import JobState
     from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
     from fedsc_cli.network.job_view import description, headline
 
@@ -258,8 +258,8 @@ def export(
     insecure: Insecure = False,
 ) -> None:
     """Write a job's model, report, tables and figures. Of a training job, its last checkpoint."""
+    from fedsc.jobs import results
     from fedsc.v1.admin_pb2 import JobRequest
-    from fedsc.wire import results
     from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
     from fedsc_cli.network.job_view import headline
 
@@ -317,7 +317,7 @@ def _name(text: str) -> str:
 
 
 def _count(clusters: str) -> int | None:
-    from fedsc.wire.jobs import MAX_CLUSTERS
+    from fedsc.jobs.spec import MAX_CLUSTERS
 
     if clusters == "auto":
         return None

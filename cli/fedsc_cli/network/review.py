@@ -20,7 +20,7 @@ from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_reci
 from fedsc_cli.offline.privacy import Delta, Epsilon, noise_terms
 
 if TYPE_CHECKING:
-    from fedsc.wire.jobs import Task
+    from fedsc.jobs.spec import Task
     from fedsc_client.preview import Preview
     from fedsc_client.records import Records
     from fedsc_client.requests import Request
@@ -92,7 +92,7 @@ def preview(
     recipe: Recipe,
 ) -> None:
     """Show the very bytes that a job would send, and how close they come to your rows."""
-    from fedsc.wire.jobs import Clustering, Task, checked
+    from fedsc.jobs.spec import Clustering, Task, checked
     from fedsc_client import reviewing
     from fedsc_client.policy import PolicyFile
     from fedsc_client.records import open_records
@@ -194,7 +194,7 @@ def _show(shown: "Preview", out: Path, name: str) -> None:
 
 
 def _terms(task: "Task") -> str:
-    from fedsc.wire.jobs import Clustering
+    from fedsc.jobs.spec import Clustering
 
     where = f"on the data set {task.dataset}"
     where += f", with {len(task.features):,} listed features" if task.features else ""
@@ -208,7 +208,7 @@ def _terms(task: "Task") -> str:
 
 
 def _folder(state: Path | None, name: str | None) -> Path:
-    from fedsc.wire.disk import lasting_folder
+    from fedsc.storage.disk import lasting_folder
     from fedsc_cli.network.identity import default_state
 
     if state or name:

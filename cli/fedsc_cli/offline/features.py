@@ -9,9 +9,9 @@ from fedsc.errors import InputError
 from fedsc.io import ReadOptions, read_feature_list
 from fedsc.io.feature_list import write_feature_list
 from fedsc.io.features import common_features, dates_note, overlap
-from fedsc.io.preparation import oriented
 from fedsc.io.reading import read_as_stored
-from fedsc.io.table import counted, listed
+from fedsc.io.recipes.preparation import oriented
+from fedsc.words import counted, listed
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
 

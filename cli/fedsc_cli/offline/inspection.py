@@ -6,15 +6,17 @@ from typing import Annotated
 
 import typer
 
+from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, feature_digest, read_feature_list
 from fedsc.io.features import match_features
 from fedsc.io.formats.detection import detect_format
 from fedsc.io.inspection import suspicions
 from fedsc.io.missing import find_gaps, without_gaps
-from fedsc.io.preparation import oriented
 from fedsc.io.reading import read_as_stored
-from fedsc.io.table import RowNumbers, Table, as_dense, listed, quoted
+from fedsc.io.recipes.preparation import oriented
+from fedsc.io.table import RowNumbers, Table
+from fedsc.words import listed, quoted
 from fedsc_cli.offline.options import FeatureList, with_reading_flags
 
 _CORNER = 5
@@ -44,7 +46,7 @@ def inspect(
     elif gaps.message:
         doubts.append(gaps.message)
     doubts += suspicions(table)
-    corner = as_dense(table.rows[:_CORNER, :_CORNER]).astype(float).tolist()
+    corner = dense(table.rows[:_CORNER, :_CORNER]).astype(float).tolist()
     kind = detect_format(file, reading).name
     layout = {False: "columns", True: "rows", None: "unknown"}[table.transposed]
     if as_json:

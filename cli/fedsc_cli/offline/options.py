@@ -92,7 +92,7 @@ def _recipe(given: dict[str, Any]) -> Recipe:
         if field in given and given.get("kind") != kind:
             raise InputError(f"{_RECIPE[field][0]} goes with --recipe {kind}. Add that, or leave it out.")
     if "standards" in given:
-        from fedsc.io.standards import read_standards
+        from fedsc.io.recipes.standards import read_standards
 
         given["standards"] = read_standards(given["standards"])
     return _validated(Recipe, given, _RECIPE)

@@ -9,14 +9,14 @@ import typer
 from fedsc.errors import InputError
 from fedsc.federated.settings import AFFINITIES, METHODS, CentralSettings, LocalSettings
 from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
-from fedsc.io.atomic import write_text
 from fedsc.io.federation import read_sites, site_files
 from fedsc.io.limits import size_text
-from fedsc.io.table import counted, quoted
-from fedsc.privacy.preprocessing import require_row_by_row
+from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.report import JobRecord, SiteRecord, export_result, job_report, write_site_outputs
 from fedsc.report.scores import class_names, score
 from fedsc.resources import using
+from fedsc.storage.atomic import write_text
+from fedsc.words import counted, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes
 from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
 from fedsc_cli.offline.privacy import Delta, Epsilon, noise_terms

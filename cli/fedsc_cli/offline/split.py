@@ -10,10 +10,10 @@ import typer
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, read_table
 from fedsc.io.dealing import deal, write_part
-from fedsc.io.preparation import oriented
-from fedsc.io.table import counted, listed, quoted
-from fedsc.io.vocabulary import names_labels
+from fedsc.io.layout.vocabulary import names_labels
+from fedsc.io.recipes.preparation import oriented
 from fedsc.report.scores import class_names
+from fedsc.words import counted, listed, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
 

@@ -5,7 +5,7 @@ from typing import get_args
 
 from fedsc.errors import InputError
 from fedsc.fedcg.spec import Method, Start, TrainingSpec
-from fedsc.io.table import quoted
+from fedsc.words import quoted
 from fedsc_cli.offline.options import Command, Flags, spread
 
 _ABOUT = {

@@ -8,7 +8,7 @@ import typer
 from fedsc.fedcg.model import load_model, predict, write_predictions
 from fedsc.fedcg.site import class_names
 from fedsc.io import ReadOptions, prepare, read_table
-from fedsc.io.table import counted
+from fedsc.words import counted
 from fedsc_cli.offline.files import protect, show_notes
 
 

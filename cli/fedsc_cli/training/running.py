@@ -11,7 +11,7 @@ from fedsc.fedcg.report import MODEL, write_outputs
 from fedsc.fedcg.site import SiteData
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.fedcg.state import TrainingState
-from fedsc.io.table import counted, quoted
+from fedsc.words import counted, quoted
 from fedsc_cli.offline.files import make_folder
 
 _SITES_SHOWN = 20

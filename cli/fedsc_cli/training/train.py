@@ -14,7 +14,7 @@ from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
 from fedsc.io.features import shared_order
 from fedsc.io.federation import read_sites, site_files
-from fedsc.io.table import quoted
+from fedsc.words import quoted
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
 from fedsc_cli.training.options import parse_image_shape, with_training_flags

@@ -12,10 +12,10 @@ from fedsc.fedcg.messages import decode_weights, encode_weights, largest_update
 from fedsc.fedcg.model import decode_model, save_model
 from fedsc.fedcg.site import SiteData, site_data
 from fedsc.fedcg.spec import SCALE_ROUND, TrainingSpec
+from fedsc.jobs.spec import Task
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt, SummaryHeader
 from fedsc.wire.chunks import announce
-from fedsc.wire.jobs import Task
 from fedsc_client.datasets import Datasets, Prepared
 from fedsc_client.link import Link, Notice
 from fedsc_client.problems import JobProblem

@@ -10,12 +10,12 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
 from fedsc.fedcg.messages import MIN_ROWS
 from fedsc.fedcg.model import Prediction, TrainedModel, predict, save_model
 from fedsc.fedcg.site import SiteData, check_rows, class_names
 from fedsc.fedcg.spec import TrainingSpec
-from fedsc.federated.values import Floats, Ints
 
 
 class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

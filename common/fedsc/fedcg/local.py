@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from fedsc.arrays import Ints, dense
 from fedsc.errors import InputError
 from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.grouping import kmeans_labels
@@ -12,8 +13,7 @@ from fedsc.fedcg.messages import MIN_ROWS, Update, UpdateHeader, decode_weights,
 from fedsc.fedcg.network import Network, one_thread, site_prior
 from fedsc.fedcg.site import SiteData, site_stream, split_rows
 from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
-from fedsc.federated.values import Ints
-from fedsc.io.table import as_dense, blocks
+from fedsc.io.table import blocks
 
 with needing_extra():
     import torch
@@ -134,8 +134,8 @@ def _train(network: Network, data: SiteData, places: Ints, number: int) -> tuple
 
 def _moments(data: SiteData, places: Ints) -> Weights:
     runs = [run for block in blocks(data.rows) if len(run := places[block])]
-    mean = np.sum([as_dense(data.rows[run]).sum(0, dtype=np.float64) for run in runs], axis=0) / len(places)
-    squares = np.sum([((as_dense(data.rows[run]) - mean) ** 2).sum(0) for run in runs], axis=0)
+    mean = np.sum([dense(data.rows[run]).sum(0, dtype=np.float64) for run in runs], axis=0) / len(places)
+    squares = np.sum([((dense(data.rows[run]) - mean) ** 2).sum(0) for run in runs], axis=0)
     return {"input.mean": mean, "input.variance": squares / len(places)}
 
 

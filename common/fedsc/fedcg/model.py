@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsc.arrays import Floats, Rows
 from fedsc.errors import InputError
 from fedsc.fedcg.layout import Weights, weight_shapes
 from fedsc.fedcg.packing import check_arrays, metadata_key, pack, unpack
 from fedsc.fedcg.site import check_rows
 from fedsc.fedcg.spec import TrainingSpec
-from fedsc.federated.values import Floats, Rows
-from fedsc.io.atomic import replacing
 from fedsc.io.labels import write_csv
 from fedsc.io.text import readable
+from fedsc.storage.atomic import replacing
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,11 +6,11 @@ from typing import Literal
 
 import numpy as np
 
+from fedsc.arrays import Ints, Rows
 from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.layout import DOMAIN_GRID, Array, Geometry, Weights, is_trained
 from fedsc.fedcg.site import standardised
 from fedsc.fedcg.spec import TrainingSpec
-from fedsc.federated.values import Ints, Rows
 
 with needing_extra():
     import torch

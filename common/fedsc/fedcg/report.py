@@ -11,8 +11,8 @@ import numpy as np
 from fedsc.fedcg.layout import parameter_count
 from fedsc.fedcg.model import TrainedModel, save_model
 from fedsc.fedcg.state import TrainingState
-from fedsc.io.atomic import write_text
 from fedsc.report.pages import render
+from fedsc.storage.atomic import write_text
 
 MODEL = "model.safetensors"
 OUTPUTS = (MODEL, "report.html", "report.json")

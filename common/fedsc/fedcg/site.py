@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from fedsc.arrays import Ints, Rows, dense
 from fedsc.errors import InputError
 from fedsc.fedcg.layout import Array, Weights
 from fedsc.fedcg.spec import TrainingSpec
-from fedsc.federated.values import Ints, Rows
-from fedsc.io.table import as_dense, blocks, listed
+from fedsc.io.table import blocks
+from fedsc.words import listed
 
 # Squares of such values still fit in float64.
 _LARGEST_VALUE = 1e99
@@ -62,7 +63,7 @@ def check_rows(spec: TrainingSpec, rows: Rows, source: str) -> None:
             "Give rows with the features that the job uses."
         )
     for block in blocks(rows):
-        usable = (np.abs(as_dense(rows[block]), dtype=np.float64) <= _LARGEST_VALUE).all(axis=1)
+        usable = (np.abs(dense(rows[block]), dtype=np.float64) <= _LARGEST_VALUE).all(axis=1)
         if not usable.all():
             raise InputError(
                 f"{source}, row {block.start + int(usable.argmin()) + 1}: a value is missing, infinite or "
@@ -84,7 +85,7 @@ def site_stream(seed: int, site: str, purpose: str) -> np.random.Generator:
 
 def standardised(rows: Rows, weights: Weights) -> Array:
     with np.errstate(over="ignore"):
-        scaled: Array = (as_dense(rows) - weights["input.shift"]) * weights["input.gain"]
+        scaled: Array = (dense(rows) - weights["input.shift"]) * weights["input.gain"]
     return scaled.clip(-_CLIP, _CLIP, out=scaled).astype(np.float32)
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fedsc.errors import InputError
-from fedsc.io.recipe import Recipe
+from fedsc.io.recipes.recipe import Recipe
 
 Method = Literal["fedcg", "fedcg-no-graph", "fedcg-paper", "fedavg", "fedavg-wide"]
 Start = Literal["sites", "fedsc", "random"]

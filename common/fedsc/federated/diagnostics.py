@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Diagnostics, Floats, GlobalModel, Ints
+from fedsc.federated.values import Diagnostics, GlobalModel
 from fedsc.resources import spread
 from fedsc.subspace.arrays import crosstab
 from fedsc.subspace.blocks import between, share_within

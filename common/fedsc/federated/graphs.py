@@ -4,10 +4,9 @@ from collections.abc import Callable
 
 from scipy import sparse
 
-from fedsc.federated.values import Floats, Ints
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.resources import spread
 from fedsc.subspace.affinity import own_places, ssc_codes, tsc_codes
-from fedsc.subspace.arrays import Sparse
 
 #: Writes targets (their correlations with the points, and the points barred to each) in terms of points.
 Coder = Callable[[Floats, Ints], Sparse]

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.federated.values import Floats, Ints
-from fedsc.subspace.arrays import Sparse
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.subspace.principal import principal_axes
 
 #: Without a given K, it is sought up to here.

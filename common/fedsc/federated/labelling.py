@@ -4,20 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from fedsc.arrays import Floats, Ints, Mask, Rows
 from fedsc.errors import InputError
 from fedsc.federated.model import coordinates, distances
 from fedsc.federated.rows import SAMPLE_ROWS, directions, over_blocks, sliceable
-from fedsc.federated.values import (
-    Floats,
-    GlobalModel,
-    Ints,
-    Labelling,
-    LocalResult,
-    Rows,
-    SiteAssignment,
-    SiteModel,
-)
-from fedsc.subspace.arrays import Mask
+from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssignment, SiteModel
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
 # own class shares matter.

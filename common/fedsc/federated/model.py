@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.federated.grouping import MOST_NODES, Grouping
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Floats, GlobalModel, Ints, Rows
+from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import members, squared_distances, unit
 from fedsc.subspace.principal import damping, principal_axes
 

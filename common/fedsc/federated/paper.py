@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
@@ -10,7 +11,7 @@ from fedsc.federated.rows import Sample, gram_of
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Floats, Ints, SiteSummary
+from fedsc.federated.values import SiteSummary
 from fedsc.resources import side_by_side
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import unit

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats
 from fedsc.federated import views
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.values import Floats
 from fedsc.subspace.arrays import unit
 
 _POINTS = 600

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats, Ints, Rows
 from fedsc.resources import require_memory, spread
 from fedsc.subspace.compiled import kernel
 
@@ -63,11 +63,6 @@ def _scale(values: Floats, starts: Ints, out: Floats) -> bool:
         for j in range(len(row)):
             target[j] = row[j] * gain
     return True
-
-
-def dense(rows: Rows) -> Floats:
-    result: Floats = rows.toarray() if sparse.issparse(rows) else rows
-    return result
 
 
 def sliceable(rows: Rows) -> Rows:

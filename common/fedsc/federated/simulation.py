@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
+from fedsc.arrays import Rows
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
@@ -12,7 +13,6 @@ from fedsc.federated.values import (
     GlobalResult,
     Labelling,
     LocalResult,
-    Rows,
     SiteAssignment,
     SiteModel,
     SiteSummary,

@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Ints, Rows
 from fedsc.errors import InputError
 from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
 from fedsc.federated.diagnostics import diagnose
+from fedsc.federated.drowning import noise_warnings
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.labelling import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
@@ -20,16 +22,13 @@ from fedsc.federated.summary import one_vector_each, smallest_cluster
 from fedsc.federated.uploads import Uploads, stack
 from fedsc.federated.values import (
     GlobalResult,
-    Ints,
     Labelling,
     LocalResult,
-    Rows,
     SiteAssignment,
     SiteModel,
     SiteSummary,
 )
 from fedsc.privacy.copies import hold_back
-from fedsc.privacy.drowning import noise_warnings
 from fedsc.privacy.people import numbered, one_row_each
 from fedsc.resources import single_threaded_blas
 from fedsc.subspace.arrays import renumber
@@ -62,7 +61,8 @@ def summarise(rows: Rows, settings: LocalSettings, rng: Generator, people: Ints 
     rows = sliceable(rows)
     people = None if people is None else numbered(people, rows.shape[0])
     if settings.epsilon is not None:
-        from fedsc.privacy import accounting, noise, private_step
+        from fedsc.federated import private_step
+        from fedsc.privacy import accounting, noise
 
         budget = noise.Budget(accounting.rho_of(settings.epsilon, settings.delta))
         return private_step.summarise(rows, settings, rng, people, budget)

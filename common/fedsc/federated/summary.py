@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.values import Floats, Ints, SiteSummary
-from fedsc.subspace.arrays import Sparse, members, renumber
+from fedsc.federated.values import SiteSummary
+from fedsc.subspace.arrays import members, renumber
 
 _NONE = np.empty(0, np.int32)
 

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from fedsc.arrays import Floats, Ints, Mask, Sparse
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats, Ints, SiteSummary
-from fedsc.subspace.arrays import Mask, Sparse, members
+from fedsc.federated.values import SiteSummary
+from fedsc.subspace.arrays import members
 
 # A site counts for at most this many times the next largest, or this many local clusters if that is more.
 _MOST_TIMES_NEXT = 2

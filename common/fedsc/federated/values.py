@@ -2,15 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-#: Rows x features: a numpy array (memory-mapped too) or a SciPy sparse matrix.
-Rows: TypeAlias = Any
+from fedsc.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,9 +7,10 @@ can be long curved sheets or tight clumps. No one graph suits them all, and the 
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.subspace.affinity import as_graph, own_places, strongest
-from fedsc.subspace.arrays import Floats, Ints, Sparse, row_shares, squared_distances
+from fedsc.subspace.arrays import row_shares, squared_distances
 from fedsc.subspace.principal import damping
 from fedsc.subspace.spectral import spectrum
 

@@ -6,9 +6,9 @@ from fedsc.io.frames import from_frame
 from fedsc.io.labels import write_labels
 from fedsc.io.model_file import SavedModel, load_model, save_model
 from fedsc.io.options import ReadOptions
-from fedsc.io.preparation import prepare
 from fedsc.io.reading import read_table
-from fedsc.io.recipe import Recipe
+from fedsc.io.recipes.preparation import prepare
+from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 
 __all__ = [

@@ -7,11 +7,12 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
+from fedsc.arrays import Ints, dense
 from fedsc.errors import InputError
-from fedsc.federated.values import Ints
-from fedsc.io.atomic import replacing
 from fedsc.io.labels import write_csv
-from fedsc.io.table import Table, as_dense, blocks, counted
+from fedsc.io.table import Table, blocks
+from fedsc.storage.atomic import replacing
+from fedsc.words import counted
 
 
 def deal(classes: NDArray[Any], n_sites: int, classes_per_site: int | None, rng: Generator) -> Ints:
@@ -46,7 +47,7 @@ def write_part(path: Path, table: Table, members: Ints, truth: dict[str, NDArray
     known = {name: values[members] for name, values in truth.items()}
     if path.suffix == ".csv":
         names = table.features or [f"feature_{at + 1}" for at in range(table.n_features)]
-        values = (row for block in blocks(rows) for row in as_dense(rows[block]).tolist())
+        values = (row for block in blocks(rows) for row in dense(rows[block]).tolist())
         lines = zip(ids, *known.values(), values, strict=True)
         write_csv(path, ("id", *known, *names), ((*line[:-1], *line[-1]) for line in lines))
         return

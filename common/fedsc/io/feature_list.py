@@ -8,8 +8,8 @@ from fedsc.errors import InputError
 from fedsc.io.features import repeated
 from fedsc.io.labels import write_csv
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import listed
 from fedsc.io.text import readable, text_lines
+from fedsc.words import listed
 
 _HEADING = "# fedsc feature list "
 _VERSION = "1"

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from fedsc.errors import InputError
-from fedsc.io.table import Table, counted, listed
+from fedsc.io.table import Table
+from fedsc.words import counted, listed
 
 _ENSEMBL_VERSION = re.compile(r"^(ens[a-z]*\d{6,})\.\d+")
 _MONTH = "(jan|feb|mar|apr|sep|oct|nov|dec|m[äa]r?z|mrz|okt|dez)[a-z]?\\.?"

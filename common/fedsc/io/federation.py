@@ -6,10 +6,11 @@ from pathlib import Path
 from fedsc.errors import InputError
 from fedsc.io.features import feature_digest, name_key, overlap
 from fedsc.io.options import ReadOptions
-from fedsc.io.preparation import oriented, prepare
 from fedsc.io.reading import read_table
-from fedsc.io.recipe import Recipe
-from fedsc.io.table import Table, counted, listed, quoted
+from fedsc.io.recipes.preparation import oriented, prepare
+from fedsc.io.recipes.recipe import Recipe
+from fedsc.io.table import Table
+from fedsc.words import counted, listed, quoted
 
 
 def site_files(files: Sequence[Path]) -> dict[str, Path]:

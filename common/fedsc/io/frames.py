@@ -17,8 +17,8 @@ _DEFAULTS = ReadOptions()
 
 def from_frame(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     """The frame's columns get roles as a file's do. Its index gives the ids, unless it only counts."""
-    from fedsc.io.grid import grid_from_columns
-    from fedsc.io.roles import table_from_grid
+    from fedsc.io.layout.grid import grid_from_columns
+    from fedsc.io.layout.roles import table_from_grid
 
     names = [str(name) for name in frame.columns]
     counting = type(frame.index).__name__ == "RangeIndex" and frame.index.start == 0 and frame.index.step == 1
@@ -26,7 +26,7 @@ def from_frame(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
     if names and all(
         type(dtype).__name__ == "SparseDtype" and dtype.fill_value == 0 for dtype in frame.dtypes
     ):
-        from fedsc.io.arrays import checked_csr
+        from fedsc.io.layout.arrays import checked_csr
 
         table = Table(rows=checked_csr(frame.sparse.to_coo()), ids=ids, features=tuple(names))
     else:

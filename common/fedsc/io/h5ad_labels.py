@@ -9,8 +9,8 @@ import numpy as np
 
 from fedsc.errors import InputError
 from fedsc.federated.values import Labelling
-from fedsc.io.arrays import texts
-from fedsc.io.atomic import replacing
+from fedsc.io.layout.arrays import texts
+from fedsc.storage.atomic import replacing
 
 _LABEL, _CONFIDENCE = "fedsc_label", "fedsc_confidence"
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedsc.io.table import Table, as_dense, blocks, counted, listed, quoted
+from fedsc.arrays import dense
+from fedsc.io.table import Table, blocks
+from fedsc.words import counted, listed, quoted
 
 _SAMPLE_CELLS = 4_000_000
 # One feature with this share of the rows' squared length decides their directions alone.
@@ -20,7 +22,7 @@ def suspicions(table: Table) -> Iterator[str]:
         ids = listed(table.ids[row] for row in np.flatnonzero(blank).tolist())
         yield f"All zero, and so never given a cluster: {counted(int(blank.sum()), 'row')} ({ids})."
     step = -(-table.n_rows * table.n_features // _SAMPLE_CELLS)
-    some = np.nan_to_num(as_dense(rows[::step]).astype(np.float64), posinf=0, neginf=0)
+    some = np.nan_to_num(dense(rows[::step]).astype(np.float64), posinf=0, neginf=0)
     among = f" (in a sample of {len(some):,} rows)" if step > 1 else ""
     if copies := len(some) - len({row.tobytes() for row in some}):
         yield f"The same as an earlier row{among}: {counted(copies, 'row')}."

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsc.arrays import Ints
 from fedsc.errors import InputError
-from fedsc.federated.values import Ints, Labelling
-from fedsc.io.atomic import replacing
+from fedsc.federated.values import Labelling
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import readable, text_lines
+from fedsc.storage.atomic import replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")

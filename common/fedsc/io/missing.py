@@ -8,7 +8,8 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, blocks, counted, quoted
+from fedsc.io.table import Table, blocks
+from fedsc.words import counted, quoted
 
 
 @dataclass(frozen=True)

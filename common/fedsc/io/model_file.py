@@ -10,14 +10,15 @@ from pydantic import BaseModel
 
 from fedsc.errors import InputError
 from fedsc.federated.values import SiteModel
-from fedsc.io.atomic import replacing
 from fedsc.io.features import feature_digest
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.options import ReadOptions
-from fedsc.io.preparation import prepare
-from fedsc.io.recipe import Recipe
-from fedsc.io.table import Scaling, Table, counted
+from fedsc.io.recipes.preparation import prepare
+from fedsc.io.recipes.recipe import Recipe
+from fedsc.io.table import Scaling, Table
 from fedsc.io.text import readable
+from fedsc.storage.atomic import replacing
+from fedsc.words import counted
 
 _FORMAT = "fedsc-model"
 _VERSION = 1

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
 from fedsc.io.features import dates_note, name_key, repeated
 from fedsc.io.missing import with_codes_missing, without_gaps
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import RowNumbers, Table, as_dense, counted, listed, quoted
+from fedsc.io.table import RowNumbers, Table
 from fedsc.io.text import readable
+from fedsc.words import counted, listed, quoted
 
 ORIENTATION_QUESTION = (
     "Nothing says whether the features are the file's columns or its rows. "
@@ -78,7 +80,7 @@ def _without_unwanted(table: Table, options: ReadOptions) -> Table:
     keys = [name_key(name) for name in _column_names(table)]
     if name_key(truth) not in keys:
         table.column(truth)  # raises, and lists the columns that there are
-    values = as_dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
+    values = dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
     return replace(_dropping(table, (*options.drop, truth)), annotations={**table.annotations, truth: values})
 
 

@@ -1,17 +1,17 @@
 """The one type that every reader gives."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats, Ints, Rows
 from fedsc.io.options import ReadOptions
+from fedsc.words import listed, quoted
 
 _BLOCK_CELLS = 1 << 22
 
@@ -101,26 +101,3 @@ def blocks(rows: Rows) -> Iterator[slice]:
     """Runs of rows that are small enough to copy."""
     size = max(1, _BLOCK_CELLS // max(1, rows.shape[1]))
     return (slice(start, start + size) for start in range(0, rows.shape[0], size))
-
-
-def as_dense(rows: Rows) -> Floats:
-    values: Floats = np.asarray(rows) if isinstance(rows, np.ndarray) else rows.toarray()
-    return values
-
-
-def quoted(text: object) -> str:
-    """A user's text for a message: short, and with nothing that a terminal would obey."""
-    text = str(text)
-    shown = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text[:60])
-    return f'"{shown}..."' if len(text) > 60 else f'"{shown}"'
-
-
-def listed(names: Iterable[object], most: int = 8) -> str:
-    remaining = iter(names)
-    text = ", ".join(map(quoted, islice(remaining, most)))
-    more = sum(1 for _ in remaining)
-    return f"{text} and {more:,} more" if more else text
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

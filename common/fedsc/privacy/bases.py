@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft
 
-from fedsc.federated.values import Floats
+from fedsc.arrays import Floats
 
 #: The share of the cosines that count as slow, and so the share of a rough row that they hold.
 SLOW_SHARE = 0.25

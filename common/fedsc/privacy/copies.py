@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.federated.rows import Sample
-from fedsc.federated.values import Floats, Ints, Rows, SiteSummary
+from fedsc.federated.values import SiteSummary
 from fedsc.subspace.arrays import random_rotation
 from fedsc.subspace.compiled import kernel
 

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from fedsc.privacy.accounting import epsilon_of
-from fedsc.wire.disk import open_database, writing_to
+from fedsc.storage.disk import open_database, writing_to
 
 #: Append only: a database's version is how many of these it has had.
 _MIGRATIONS = (

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from scipy import sparse
 
-from fedsc.federated.values import Floats, Ints
+from fedsc.arrays import Floats, Ints
 from fedsc.privacy.accounting import gaussian
 
 # Terms are cut to whole multiples of 1 / GRID and summed as integers, so that neither the sum nor the

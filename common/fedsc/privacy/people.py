@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Rows, dense
 from fedsc.errors import InputError
-from fedsc.federated.rows import dense, directions
-from fedsc.federated.values import Floats, Ints, Rows
+from fedsc.federated.rows import directions
 
 _BLOCK_CELLS = 1 << 20
 

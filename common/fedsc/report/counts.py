@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.federated.values import Ints
+from fedsc.arrays import Ints
 from fedsc.io.labels import write_csv
 
 

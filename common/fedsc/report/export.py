@@ -7,13 +7,13 @@ from pathlib import Path
 
 from fedsc.federated.values import SiteModel
 from fedsc.io import SavedModel, save_model
-from fedsc.io.atomic import replacing, write_text
 from fedsc.io.labels import write_csv
 from fedsc.report.figures import affinity_figure, counts_figure, evidence_figure
 from fedsc.report.job_page import job_report
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph, versions
 from fedsc.report.record import JobRecord, SiteRecord
+from fedsc.storage.atomic import replacing, write_text
 
 _VERSION = 1
 _MARKERS = 50

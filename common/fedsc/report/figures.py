@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.federated.values import Floats, Ints
+from fedsc.arrays import Floats, Ints
 
 _PALETTE = (
     *("#3b6fd4", "#e8833a", "#2a9d78", "#d6455d", "#8a63c9", "#d4ae2b"),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsc.federated.values import Floats, Ints, Rows
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.io.table import blocks
 
 # Deviations are raised by this share of their median, so that a nearly constant feature cannot lead.

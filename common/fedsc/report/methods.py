@@ -3,8 +3,8 @@
 import platform
 from importlib.metadata import version
 
-from fedsc.io.table import counted
 from fedsc.report.record import JobRecord
+from fedsc.words import counted
 
 _FED_SC = "Fed-SC (Xie et al., ICDE 2023)"
 _METHODS = {

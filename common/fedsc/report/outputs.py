@@ -4,8 +4,8 @@ from pathlib import Path
 
 from fedsc.federated.values import Labelling, SiteModel
 from fedsc.io import Recipe, SavedModel, Table, save_model, write_labels
-from fedsc.io.atomic import write_text
 from fedsc.report.site_page import site_report
+from fedsc.storage.atomic import write_text
 
 
 def write_site_outputs(

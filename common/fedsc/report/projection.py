@@ -4,8 +4,7 @@ import warnings
 
 import numpy as np
 
-from fedsc.federated.values import Floats, Ints, Rows
-from fedsc.io.table import as_dense
+from fedsc.arrays import Floats, Ints, Rows, dense
 
 # More points make a slower map and no clearer one.
 _MOST_POINTS = 1500
@@ -22,7 +21,7 @@ def project(rows: Rows) -> tuple[Ints, Floats, str]:
 
     count = min(rows.shape[0], _MOST_POINTS, max(_FEWEST_FOR_TSNE, _MOST_CELLS // rows.shape[1]))
     drawn = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
-    points = as_dense(rows[drawn]).astype(np.float64)
+    points = dense(rows[drawn]).astype(np.float64)
     points /= np.maximum(np.abs(points).max(axis=1, keepdims=True), np.finfo(float).tiny)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)
     with threadpool_limits(1), warnings.catch_warnings():

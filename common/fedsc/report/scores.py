@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsc.federated.values import Ints
+from fedsc.arrays import Ints
 
 _UNKNOWN = ("", "nan", "NaN", "NA", "N/A", "None", "?")
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from fedsc.subspace.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.subspace.compiled import kernel
 from fedsc.subspace.lasso import lasso
 

@@ -1,17 +1,12 @@
-"""Names for the kinds of array, and the few operations on them that every module needs."""
+"""The few operations on arrays that every module needs."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.random import Generator
-from numpy.typing import NDArray
 from scipy import sparse
 
-Floats: TypeAlias = NDArray[np.floating[Any]]
-Ints: TypeAlias = NDArray[np.integer[Any]]
-Mask: TypeAlias = NDArray[np.bool_]
-#: A SciPy CSR array.
-Sparse: TypeAlias = Any
+from fedsc.arrays import Floats, Ints, Sparse
 
 
 def unit(vectors: Floats) -> Floats:

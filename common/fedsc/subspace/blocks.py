@@ -10,7 +10,8 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.subspace.arrays import Floats, Ints, Sparse, indicator, renumber
+from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.subspace.arrays import indicator, renumber
 from fedsc.subspace.spectral import Spectrum
 
 _SWEEPS = 4

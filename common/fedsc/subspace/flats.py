@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.subspace.arrays import Floats, Ints, Sparse, members, renumber
+from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.subspace.arrays import members, renumber
 from fedsc.subspace.spectral import spectrum
 
 # Smaller pieces are purer, and span fewer dimensions.

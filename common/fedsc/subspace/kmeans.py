@@ -6,7 +6,8 @@ scikit-learn's spends milliseconds on each call before it starts, and holds the 
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.subspace.arrays import Floats, Ints, renumber
+from fedsc.arrays import Floats, Ints
+from fedsc.subspace.arrays import renumber
 from fedsc.subspace.compiled import kernel
 
 _MAX_PASSES = 50

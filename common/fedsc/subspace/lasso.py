@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from fedsc.subspace.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.subspace.compiled import inlined, kernel
 
 # An atom this close to the span of the active ones, in units of rounding error, would make their Gram

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.subspace.arrays import Floats
+from fedsc.arrays import Floats
 
 _POWER_STEPS = 2
 # An axis with less than this share of the strongest one's variance is rounding error.

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.subspace.arrays import Floats, Ints, Sparse, unit
+from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
 from fedsc.subspace.kmeans import kmeans
 

@@ -6,13 +6,12 @@ from typing import TypeVar
 import numpy as np
 from google.protobuf.message import DecodeError
 
+from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
 from fedsc.federated.values import (
     Diagnostics,
-    Floats,
     GlobalModel,
     GlobalResult,
-    Ints,
     LocalResult,
     SiteAssignment,
     SiteModel,

@@ -7,9 +7,9 @@ from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 
 from fedsc.errors import InputError
+from fedsc.monitoring.http import Request, Response, serving_http
 from fedsc.resources import Resources
 from fedsc.wire.address import Address
-from fedsc.wire.http import Request, Response, serving_http
 from fedsc_server.authority import Authority
 from fedsc_server.dashboard.access import TOKEN_FILE, load_token, refusal
 from fedsc_server.dashboard.pages import Pages
@@ -43,7 +43,7 @@ async def serving_dashboard(
                 "text. Use --dashboard PORT alone, or leave out --insecure."
             )
         token, https = load_token(token_file), authority.https_context
-    loop, workers = asyncio.get_running_loop(), Workers(1, Resources(threads=1), preload="fedsc.wire.results")
+    loop, workers = asyncio.get_running_loop(), Workers(1, Resources(threads=1), preload="fedsc.jobs.results")
 
     def draw(work: Callable[[], str]) -> str:
         return asyncio.run_coroutine_threadsafe(workers.run(work), loop).result()

@@ -7,9 +7,9 @@ import secrets
 from pathlib import Path
 
 from fedsc.errors import InputError
+from fedsc.monitoring.http import Request, Response
+from fedsc.storage.disk import write_private, writing_to
 from fedsc.wire.address import Address
-from fedsc.wire.disk import write_private, writing_to
-from fedsc.wire.http import Request, Response
 
 TOKEN_FILE = "dashboard.token"
 #: It names the version of the token's format.

@@ -7,12 +7,12 @@ from functools import partial
 from urllib.parse import unquote
 
 from fedsc.errors import FedSCError
+from fedsc.jobs.results import has_result, report_page, standing, terms
+from fedsc.jobs.spec import JobState
+from fedsc.monitoring.http import Response
 from fedsc.report.pages import render
 from fedsc.v1.admin_pb2 import Job
 from fedsc.wire.credentials import moment
-from fedsc.wire.http import Response
-from fedsc.wire.jobs import JobState
-from fedsc.wire.results import has_result, report_page, standing, terms
 from fedsc_server.limits import Refusal
 from fedsc_server.overview import Overview
 

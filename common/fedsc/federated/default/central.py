@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Ints, Sparse
 from fedsc.federated.default import flats
 from fedsc.federated.default.joining import KNEE, Joining
 from fedsc.federated.default.nodes import gather
@@ -12,9 +13,7 @@ from fedsc.federated.default.offsets import site_offsets
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen, space_of
 from fedsc.federated.quality import structure
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Ints
 from fedsc.resources import spread
-from fedsc.subspace.arrays import Sparse
 from fedsc.subspace.blocks import cut_and_merge, likelihood
 from fedsc.subspace.spectral import spectrum
 

@@ -7,7 +7,7 @@ noise. So the gap only adds to the modularity that a cut into K parts would have
 import numpy as np
 from scipy.special import softmax
 
-from fedsc.federated.values import Floats
+from fedsc.arrays import Floats
 from fedsc.subspace.spectral import Spectrum
 
 # Higher resolutions favour more clusters.

@@ -5,9 +5,9 @@ from numpy.random import Generator
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 
+from fedsc.arrays import Floats, Ints
 from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Floats, Ints
 from fedsc.subspace.affinity import as_graph, own_places, strongest, symmetric
 from fedsc.subspace.arrays import indicator, unit
 from fedsc.subspace.blocks import cut_tree

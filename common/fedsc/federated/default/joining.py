@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated import views
 from fedsc.federated.default import choice
-from fedsc.federated.values import Floats, Ints
 from fedsc.subspace.affinity import symmetric
-from fedsc.subspace.arrays import Sparse, crosstab, row_shares
+from fedsc.subspace.arrays import crosstab, row_shares
 from fedsc.subspace.blocks import share_within
 from fedsc.subspace.principal import principal_axes
 from fedsc.subspace.spectral import spectrum

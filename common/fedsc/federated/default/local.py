@@ -3,14 +3,15 @@
 import numpy as np
 from numpy.random import Generator
 
+from fedsc.arrays import Floats, Ints, Sparse, dense
 from fedsc.federated import views
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.rows import Sample, dense
+from fedsc.federated.rows import Sample
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster, summary_of
-from fedsc.federated.values import Floats, Ints, SiteSummary
+from fedsc.federated.values import SiteSummary
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
-from fedsc.subspace.arrays import Sparse, group_means, indicator, members, random_rotation, row_shares, unit
+from fedsc.subspace.arrays import group_means, indicator, members, random_rotation, row_shares, unit
 from fedsc.subspace.flats import find_flats, fit_flat, looks_mirrored
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.principal import principal_axes

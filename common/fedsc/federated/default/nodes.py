@@ -6,10 +6,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy.cluster.hierarchy import linkage
 
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.grouping import MOST_NODES
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Floats, Ints
-from fedsc.subspace.arrays import Sparse, group_means, indicator, row_shares
+from fedsc.subspace.arrays import group_means, indicator, row_shares
 from fedsc.subspace.blocks import cut_tree
 
 # Merging too far would mix a site's classes, so a site keeps a third of its local clusters, within these

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from fedsc.federated.values import Floats, Ints
-from fedsc.subspace.arrays import Mask, members, squared_distances
+from fedsc.arrays import Floats, Ints, Mask
+from fedsc.subspace.arrays import members, squared_distances
 
 # In a larger federation, each site is compared with this many others.
 _PARTNERS = 8

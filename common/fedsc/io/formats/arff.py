@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.grid import grid_from_layout
-from fedsc.io.layout import Record, given_layout
-from fedsc.io.numbers import NumberReader
+from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.lines import Record, given_layout
+from fedsc.io.layout.numbers import NumberReader
+from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.options import ReadOptions
-from fedsc.io.roles import table_from_grid
 from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 

@@ -8,11 +8,11 @@ from itertools import chain
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.grid import grid_from_layout
-from fedsc.io.layout import Record, find_layout
-from fedsc.io.numbers import NUMBER_LIKE, NumberReader
+from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.lines import Record, find_layout
+from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
+from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.options import ReadOptions
-from fedsc.io.roles import table_from_grid
 from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from fedsc.errors import InputError
 from fedsc.io.features import name_key
 from fedsc.io.formats.delimited import records
-from fedsc.io.grid import grid_from_layout
-from fedsc.io.layout import given_layout
+from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.lines import given_layout
+from fedsc.io.layout.numbers import NumberReader
+from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.limits import require_room
-from fedsc.io.numbers import NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.roles import table_from_grid
 from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 

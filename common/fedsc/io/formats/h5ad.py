@@ -9,14 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.federated.values import Rows
-from fedsc.io.arrays import array_table, texts
 from fedsc.io.formats.tenx import with_genes
 from fedsc.io.hdf5 import load
+from fedsc.io.layout.arrays import array_table, texts
 from fedsc.io.limits import require_shape
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, listed, quoted
+from fedsc.io.table import Table
+from fedsc.words import listed, quoted
 
 _ALIASES = ("gene_ids", "gene_id", "feature_name", "gene_symbols", "gene_name", "gene_symbol", "ensembl_id")
 

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps
 
+from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats
 from fedsc.io.features import shared_order
-from fedsc.io.images import resized
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, counted, listed
+from fedsc.io.recipes.images import resized
+from fedsc.io.table import Table
 from fedsc.io.text import readable
+from fedsc.words import counted, listed
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".pgm", ".ppm", ".pbm", ".webp")
 # Pillow picks a decoder by content, and some of its others start programs.

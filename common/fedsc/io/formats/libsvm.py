@@ -9,11 +9,12 @@ from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 
 from fedsc.errors import InputError
-from fedsc.io.arrays import array_table
+from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_shape
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, quoted
+from fedsc.io.table import Table
 from fedsc.io.text import text_lines
+from fedsc.words import quoted
 
 _VALUE = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)"
 _LINE = re.compile(rf"\s*({_VALUE}(\s+qid:\d+)?(\s+\d{{1,9}}:{_VALUE})*)?\s*(#.*)?\s*")

@@ -13,11 +13,12 @@ import numpy as np
 from scipy import io, sparse
 
 from fedsc.errors import InputError
-from fedsc.io.arrays import array_table
 from fedsc.io.hdf5 import load
+from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room, require_shape
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, listed, quoted
+from fedsc.io.table import Table
+from fedsc.words import listed, quoted
 
 _NUMERIC = {
     "double",

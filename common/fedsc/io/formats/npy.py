@@ -8,7 +8,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from fedsc.errors import InputError
-from fedsc.io.arrays import array_table
+from fedsc.io.layout.arrays import array_table
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
 

@@ -6,11 +6,12 @@ from zipfile import ZipFile
 import numpy as np
 
 from fedsc.errors import InputError
-from fedsc.io.arrays import array_table
 from fedsc.io.formats.npy import checked_dtype
+from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room_to_unzip, require_shape
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, listed
+from fedsc.io.table import Table
+from fedsc.words import listed
 
 _SPARSE_PARTS = {
     "format",

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from fedsc.io.grid import grid_from_columns
+from fedsc.io.layout.grid import grid_from_columns
+from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.roles import table_from_grid
 from fedsc.io.table import Table
 
 

@@ -6,14 +6,15 @@ from pathlib import Path
 import numpy as np
 from scipy.io import mmread
 
+from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.federated.values import Rows
-from fedsc.io.arrays import array_table
 from fedsc.io.features import repeated
+from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room, require_shape
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, listed
+from fedsc.io.table import Table
 from fedsc.io.text import text_lines, unpacked
+from fedsc.words import listed
 
 
 def read(path: Path, options: ReadOptions) -> Table:

@@ -11,13 +11,14 @@ from typing import Any
 import openpyxl
 
 from fedsc.errors import InputError
-from fedsc.io.grid import grid_from_layout
-from fedsc.io.layout import Record, find_layout
+from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.lines import Record, find_layout
+from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
+from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.limits import require_room_to_unzip
-from fedsc.io.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.roles import table_from_grid
-from fedsc.io.table import Table, listed, quoted
+from fedsc.io.table import Table
+from fedsc.words import listed, quoted
 
 _HEAD_ROWS = 200
 _LAST_ROW = 1 << 20

@@ -8,10 +8,10 @@ from itertools import chain, pairwise
 
 from fedsc.errors import InputError
 from fedsc.io.features import name_key
-from fedsc.io.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.layout.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.layout.vocabulary import names_features, names_ids
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import counted, listed
-from fedsc.io.vocabulary import names_features, names_ids
+from fedsc.words import counted, listed
 
 #: A line's number in the file, and its cells.
 Record = tuple[int, list[str]]

@@ -12,15 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats, Ints
 from fedsc.io.features import name_key
-from fedsc.io.layout import Layout, Record
+from fedsc.io.layout.lines import Layout, Record
+from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader, missing_spellings
+from fedsc.io.layout.vocabulary import names_features, names_ids, names_labels
 from fedsc.io.limits import require_room
-from fedsc.io.numbers import NUMBER_LIKE, NumberReader, missing_spellings
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import listed, quoted
-from fedsc.io.vocabulary import names_features, names_ids, names_labels
+from fedsc.words import listed, quoted
 
 _BLOCK_CELLS = 1 << 18
 _GROUPED_BY_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")

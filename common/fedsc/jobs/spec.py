@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 from fedsc.errors import InputError
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.federated.settings import DEFAULT_DELTA, CentralSettings, LocalSettings
-from fedsc.io.recipe import Recipe
+from fedsc.io.recipes.recipe import Recipe
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.wire.names import check_name
 

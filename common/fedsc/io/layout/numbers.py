@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import quoted
+from fedsc.words import quoted
 
 _MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
 #: Anything that may be a number in some locale. 31.01.2024 is not.

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats
 from fedsc.resources import spread
 
 _SCALES, _ANGLES = 3, 8

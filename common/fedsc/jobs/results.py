@@ -6,12 +6,12 @@ from pydantic import ValidationError
 
 from fedsc.errors import InputError
 from fedsc.io import Recipe
-from fedsc.io.table import counted
+from fedsc.jobs.spec import Clustering, JobSpec, JobState, Task
 from fedsc.report import JobRecord, SiteRecord, export_result, job_report
 from fedsc.v1.admin_pb2 import Job
 from fedsc.wire.clustering import decode_result
 from fedsc.wire.credentials import moment
-from fedsc.wire.jobs import Clustering, JobSpec, JobState, Task
+from fedsc.words import counted
 
 
 def has_result(job: Job) -> bool:

@@ -6,8 +6,8 @@ from contextlib import AbstractContextManager
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
+from fedsc.monitoring.http import Request, Response, serving_http
 from fedsc.wire.address import Address
-from fedsc.wire.http import Request, Response, serving_http
 
 
 def serving_metrics(

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fedsc.federated.values import Floats
-from fedsc.io import vocabulary
+from fedsc.arrays import Floats
+from fedsc.io.layout import vocabulary
 
 
 def is_transposed(corner: str, across: list[str], down: list[str], values: Floats) -> bool | None:

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats
-from fedsc.io import vocabulary
 from fedsc.io.features import name_key
-from fedsc.io.grid import Grid
-from fedsc.io.lookalikes import lookalike_notes
-from fedsc.io.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.layout import vocabulary
+from fedsc.io.layout.grid import Grid
+from fedsc.io.layout.lookalikes import lookalike_notes
+from fedsc.io.layout.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.layout.orientation import is_transposed
 from fedsc.io.options import ReadOptions
-from fedsc.io.orientation import is_transposed
-from fedsc.io.table import RowNumbers, Table, listed, quoted
+from fedsc.io.table import RowNumbers, Table
+from fedsc.words import listed, quoted
 
 # A number that a spreadsheet or a person has dressed: 12%, $5, (3.1), <0.5, 45 kg, '7, ="7".
 _DRESSED = re.compile(

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import numpy as np
 
+from fedsc.arrays import Rows, dense
 from fedsc.errors import InputError
-from fedsc.federated.values import Rows
 from fedsc.io.features import match_features, name_key, overlap, shared_order
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import ORIENTATION_QUESTION, read_table
-from fedsc.io.recipe import Recipe
-from fedsc.io.table import RowNumbers, Scaling, Table, as_dense, blocks, counted, listed
+from fedsc.io.recipes.recipe import Recipe
+from fedsc.io.table import RowNumbers, Scaling, Table, blocks
+from fedsc.words import counted, listed
 
 
 def prepare(
@@ -25,7 +26,7 @@ def prepare(
     `scaling` comes from a saved model: new rows are then shifted and scaled as its own rows were.
     """
     if recipe.kind == "images":
-        from fedsc.io.images import image_features
+        from fedsc.io.recipes.images import image_features
 
         table = image_features(table, recipe)
     else:
@@ -101,14 +102,12 @@ def _log_normalised(table: Table, library_size: float) -> Rows:
 
 def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
     rows = table.rows
-    mean = np.sum([as_dense(rows[block]).sum(axis=0, dtype=np.float64) for block in blocks(rows)], axis=0)
+    mean = np.sum([dense(rows[block]).sum(axis=0, dtype=np.float64) for block in blocks(rows)], axis=0)
     mean /= table.n_rows
     if recipe.kind != "standardise":
         return Scaling(mean, np.ones_like(mean))
     if recipe.standards is None:
-        squares = np.sum(
-            [((as_dense(rows[block]) - mean) ** 2).sum(axis=0) for block in blocks(rows)], axis=0
-        )
+        squares = np.sum([((dense(rows[block]) - mean) ** 2).sum(axis=0) for block in blocks(rows)], axis=0)
         deviation = np.sqrt(squares / table.n_rows)
         # The deviation of a constant feature is rounding error, which must not be scaled up.
         return Scaling(mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1))
@@ -131,7 +130,7 @@ def _scaled(table: Table, scaling: Scaling) -> Table:
         )
     result = _room_for(table)
     for block in blocks(table.rows):
-        result[block] = (as_dense(table.rows[block]) - scaling.shift) / scaling.scale
+        result[block] = (dense(table.rows[block]) - scaling.shift) / scaling.scale
     if table.is_sparse:
         table = table.noting("Subtracting means made the sparse rows dense.")
     return replace(table, rows=result, scaling=scaling)

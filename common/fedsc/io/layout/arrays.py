@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.federated.values import Rows
 from fedsc.io.features import name_key
-from fedsc.io.lookalikes import lookalike_notes
+from fedsc.io.layout.lookalikes import lookalike_notes
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import RowNumbers, Table, listed
+from fedsc.io.table import RowNumbers, Table
+from fedsc.words import listed
 
 _FEATURE_NAMES = ("features", "feature_names", "genes", "gene_names", "columns", "var_names")
 _LABELS = ("y", "gnd", "gt", "label", "labels", "target", "truth")

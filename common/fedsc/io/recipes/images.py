@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
+from fedsc.arrays import Floats, dense
 from fedsc.errors import InputError
-from fedsc.federated.values import Floats
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.recipe import Recipe
-from fedsc.io.table import Table, as_dense, blocks
+from fedsc.io.recipes.recipe import Recipe
+from fedsc.io.table import Table, blocks
 
 
 def resized(image: Floats, shape: tuple[int, int]) -> Floats:
@@ -40,7 +40,7 @@ def image_features(table: Table, recipe: Recipe) -> Table:
         require_room(4 * table.n_rows * side * side, table.source, options)
         pixels = np.empty((table.n_rows, side * side), np.float32)
         for block in blocks(table.rows):
-            images = as_dense(table.rows[block]).reshape(-1, *shape)
+            images = dense(table.rows[block]).reshape(-1, *shape)
             pixels[block] = [resized(image, (side, side)).ravel() for image in images]
         table = replace(table, rows=pixels)
     table = replace(
@@ -48,7 +48,7 @@ def image_features(table: Table, recipe: Recipe) -> Table:
     )
     if not recipe.scattering:
         return table
-    from fedsc.io.scattering import CHANNELS, scattering
+    from fedsc.io.recipes.scattering import CHANNELS, scattering
 
     require_room(4 * table.n_rows * CHANNELS * (side // 8) ** 2, table.source, options)
     return replace(table, rows=scattering(table.rows.reshape(-1, side, side)), image_shape=None)

@@ -4,9 +4,9 @@ from collections.abc import Callable, Collection
 
 import numpy as np
 
-from fedsc.federated.values import Floats
+from fedsc.arrays import Floats
 from fedsc.io.features import name_key
-from fedsc.io.table import listed
+from fedsc.words import listed
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2_000_000
 # A column with more values than this is not taken for a label.

@@ -11,9 +11,10 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
+from fedsc.arrays import Floats, Ints, Rows
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import one_vector_each, smallest_cluster, summary_of
-from fedsc.federated.values import Floats, Ints, LocalResult, Rows
+from fedsc.federated.values import LocalResult
 from fedsc.privacy.bases import SLOW_SHARE, Basis, cosine_bases
 from fedsc.privacy.noise import Budget
 from fedsc.privacy.people import unit_blocks, weights_of

@@ -1,0 +1,1 @@
+"""From a Table to the rows that a job uses."""

@@ -1,0 +1,1 @@
+"""What rests on disk: atomic files, databases, locks and the audit log."""
