@@ -1,5 +1,13 @@
 """The errors that fedsc raises on purpose. Their text names the cause and the cure."""
 
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Model = TypeVar("Model", bound="BaseModel")
+
 
 class FedSCError(Exception):
     """A failure that the user can read as it is, with no traceback. The command line exits with 1."""
@@ -7,3 +15,21 @@ class FedSCError(Exception):
 
 class InputError(FedSCError, ValueError):
     """Wrong input or usage. The command line exits with 2."""
+
+
+def validated(model: type[Model], fields: Mapping[str, Any], word: Callable[[str, Any, str], str]) -> Model:
+    """Build a pydantic model, or raise its first fault as an InputError.
+
+    `word` makes a sentence of the field's name, the value given and the complaint. A fault of the
+    whole model has no name. An InputError from one of the model's own checks passes as it is.
+    """
+    from pydantic import ValidationError
+
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    if isinstance(cause := fault.get("ctx", {}).get("error"), InputError):
+        raise cause from None
+    field = str(fault["loc"][0]) if fault["loc"] else ""
+    raise InputError(word(field, fault["input"], fault["msg"].removeprefix("Value error, ")))
