@@ -22,8 +22,8 @@ PARTS = {
     "nothing": [],
     "whole subspaces": [(local, "looks_mirrored", lambda gram: False)],
     "small local clusters (30 rows instead)": [(local, "_SIZE_MARGIN", 6)],
-    "damping the shared axes": [(views, "damped_weight", lambda *leaks: 0.0)],
-    "links by distance": [(views, "kernel_weight", lambda *leaks: 0.0)],
+    "whitening the shared axes": [(views, "whitened_weight", lambda *conductances: 0.0)],
+    "links by distance": [(views, "kernel_weight", lambda *conductances: 0.0)],
     "removing site offsets": [(central, "site_offsets", lambda *given: None)],
     "the sites' own links": [(joining, "_LINK_GAIN", 0.0)],
     "edges forced across sites": [(joining, "_ACROSS_SHARE", 0.0)],
@@ -35,7 +35,7 @@ PARTS = {
 _CHANGE_THE_LOCAL_STEP = (
     "whole subspaces",
     "small local clusters (30 rows instead)",
-    "damping the shared axes",
+    "whitening the shared axes",
 )
 
 

@@ -43,7 +43,8 @@ def measure(pool: Floats, settings: LocalSettings, uploads: int, rng: Generator)
             likeness[0, place] = (points @ vectors.T).max(axis=1)
             likeness[1, place] = (unit(points - middle) @ unit(vectors - middle).T).max(axis=1)
             distances.append(
-                nearest_rows(vectors, points[inside])[1] / spacing(draw_sample(pool[inside], rng))
+                nearest_rows(vectors, points[inside])[1]
+                / spacing(draw_sample(pool[inside], rng).gram, pool.shape[1])
             )
     auc, found = max(_told(scores, members) for scores in likeness)
     every = np.concatenate(distances)

@@ -17,7 +17,7 @@ from fedsc.arrays import Ints
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
-from fedsc.report.scores import score
+from fedsc.scores import score
 
 EPSILONS = (1, 2, 4, 8)
 SETTINGS = {

@@ -9,7 +9,7 @@ import numpy as np
 from fedsc.errors import InputError
 from fedsc.federated.values import SiteAssignment
 from fedsc.jobs.spec import Task
-from fedsc.report import write_site_outputs
+from fedsc.outputs import write_site_outputs
 from fedsc.v1 import job_pb2
 from fedsc.wire.clustering import decode_assignment, decode_local
 from fedsc_client.datasets import Datasets, Prepared

@@ -15,7 +15,8 @@ from fedsc.federated.values import SiteSummary
 from fedsc.io import Table
 from fedsc.io.table import blocks
 from fedsc.privacy.copies import nearest_rows, spacing
-from fedsc.storage.disk import write_private, writing_to
+from fedsc.storage.atomic import write_private
+from fedsc.storage.faults import writing_to
 from fedsc.wire.clustering import decode_local, decode_summary
 from fedsc.words import counted, quoted
 from fedsc_client.datasets import Prepared
@@ -99,7 +100,7 @@ def preview_of(saved: Saved, settings: LocalSettings, data: Prepared | None, *, 
     summary, nearness = decode_summary(saved.summary), None
     if data is not None and data.digest == saved.rows:
         rows = sliceable(data.table.rows)
-        usual = spacing(draw_sample(rows, np.random.default_rng(0)))
+        usual = spacing(draw_sample(rows, np.random.default_rng(0)).gram, rows.shape[1])
         nearness = Nearness(data.table, *_nearest_of_all(summary.vectors, rows), usual)
     held_back = decode_local(saved.local).held_back
     return Preview(

@@ -17,6 +17,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from fedsc.errors import InputError
+from fedsc.scheduler import dask_client
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -67,7 +68,7 @@ def require_memory(needed: int, purpose: str) -> None:
         )
 
 
-def spread(
+def parallel_map(
     task: Callable[[Item], Result],
     items: Iterable[Item],
     count: int,
@@ -91,9 +92,7 @@ def spread(
 
     outcomes: Iterable[Result]
     if remote and resources.scheduler is not None:
-        from fedsc.scheduler import run_on_scheduler
-
-        outcomes = run_on_scheduler(resources.scheduler, confined, items)
+        outcomes = _run_on_scheduler(resources.scheduler, confined, items)
     elif workers > 1:
         outcomes = _run_on_threads(confined, items, workers, min(_MOST_A_TURN, 1 + count // (16 * workers)))
     else:
@@ -110,11 +109,13 @@ def spread(
 
 def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
     """The results of two pieces of work that share nothing."""
-    results: list[Any] = spread(lambda work: work(), (first, second), 2)
+    results: list[Any] = parallel_map(lambda work: work(), (first, second), 2)
     return results[0], results[1]
 
 
-def in_order(submit: Callable[[Item], Future[Result]], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+def _in_order(
+    submit: Callable[[Item], Future[Result]], items: Iterable[Item], ahead: int
+) -> Iterator[Result]:
     """The results of the items, with at most `ahead` of them in flight."""
     pending: deque[Future[Result]] = deque()
     for item in items:
@@ -125,13 +126,22 @@ def in_order(submit: Callable[[Item], Future[Result]], items: Iterable[Item], ah
         yield pending.popleft().result()
 
 
+def _run_on_scheduler(
+    address: str, task: Callable[[Item], Result], items: Iterable[Item]
+) -> Iterator[Result]:
+    # Items travel inside their tasks, not as scattered data, so that a dead worker's tasks can run again.
+    with dask_client(address) as client:
+        ahead = 2 * sum(client.nthreads().values())
+        yield from _in_order(lambda item: client.submit(task, item, pure=False), items, ahead)
+
+
 def _run_on_threads(
     task: Callable[[Item], Result], items: Iterable[Item], workers: int, a_turn: int
 ) -> Iterator[Result]:
     remaining = iter(items)
     turns = iter(lambda: list(islice(remaining, a_turn)), [])
     with ThreadPoolExecutor(workers) as pool:
-        for results in in_order(lambda turn: pool.submit(list, map(task, turn)), turns, 2 * workers):
+        for results in _in_order(lambda turn: pool.submit(list, map(task, turn)), turns, 2 * workers):
             yield from results
 
 

@@ -1,17 +1,18 @@
-"""Running tasks on the workers of a Dask scheduler."""
+"""Reaching the workers of a Dask scheduler."""
 
 import importlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.resources import Item, Result, in_order
 
 _PATIENCE_SECONDS = 10
 
 
-def run_on_scheduler(address: str, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """The result of each item, in order."""
+@contextmanager
+def dask_client(address: str) -> Iterator[Any]:
+    """A client that has workers. A task that is lost inside the block becomes a message."""
     try:
         distributed: Any = importlib.import_module("distributed")
     except ImportError:
@@ -27,11 +28,8 @@ def run_on_scheduler(address: str, task: Callable[[Item], Result], items: Iterab
             client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
         except TimeoutError:
             raise InputError(f"The scheduler has no workers. Start one: dask worker {address}") from None
-        # Items travel inside their tasks, not as scattered data, so that the scheduler can run a dead
-        # worker's tasks again.
-        ahead = 2 * sum(client.nthreads().values())
         try:
-            yield from in_order(lambda item: client.submit(task, item, pure=False), items, ahead)
+            yield client
         except (distributed.KilledWorker, distributed.client.FutureCancelledError, OSError):
             raise FedSCError(
                 f"The Dask cluster at {address} lost a task. Check its workers' logs, and run again."

@@ -3,12 +3,12 @@ import pytest
 from scipy import sparse
 
 from fedsc.errors import InputError
-from fedsc.federated.drowning import DROWNED
+from fedsc.federated.diagnostics import TOO_NOISY
 from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import summarise
 from fedsc.privacy.copies import nearest_rows
-from fedsc.report.scores import score
+from fedsc.scores import score
 from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_local, encode_local
 
@@ -103,14 +103,14 @@ def test_noised_sites_find_plain_clusters_from_all_their_rows(method):
     # The published methods make no allowance for noise, and now and then it misleads them.
     assert method != "default" or score(np.arange(4500) // 1500, labels).accuracy > 0.9
     assert run.sites["one"].labelling.labels[0] >= 0
-    assert DROWNED not in run.result.diagnostics.warnings
+    assert TOO_NOISY not in run.result.diagnostics.warnings
 
 
 def test_sites_that_noise_drowns_get_a_result_and_a_warning():
     sites = {str(seed): blobs(seed, each=25) for seed in range(12)}
     run = simulate(sites, LocalSettings(epsilon=1), CentralSettings(n_clusters=60))
     assert run.result.n_clusters < 60
-    assert DROWNED in run.result.diagnostics.warnings
+    assert TOO_NOISY in run.result.diagnostics.warnings
 
 
 @pytest.mark.parametrize(

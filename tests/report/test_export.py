@@ -12,10 +12,11 @@ from scipy import sparse
 from fedsc.errors import InputError
 from fedsc.federated.steps import predict
 from fedsc.io import load_model
-from fedsc.report import export_result, write_site_counts
+from fedsc.io.labels import write_site_counts
+from fedsc.report import export_result
 from fedsc.report.markers import markers, row_contrasts
 from fedsc.report.methods import methods_paragraph
-from fedsc.report.scores import score
+from fedsc.scores import score
 
 
 @pytest.fixture(scope="module")

@@ -6,7 +6,8 @@ import pytest
 
 from fedsc.federated.values import Labelling
 from fedsc.io import Recipe, Table
-from fedsc.report import job_report, write_site_outputs
+from fedsc.outputs import write_site_outputs
+from fedsc.report import job_report
 from tests.report.browser import Page, in_browser, needs_browser
 
 

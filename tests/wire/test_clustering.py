@@ -9,6 +9,7 @@ from fedsc.errors import InputError
 from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import cluster, predict, relabel, site_rng, summarise
+from fedsc.io.model_codec import decode_site_model, encode_site_model
 from fedsc.v1 import clustering_pb2 as pb
 from fedsc.wire import clustering as wire
 from tests.federated.made import by_site, clumps
@@ -39,7 +40,7 @@ def test_a_round_through_bytes_equals_the_simulation(method):
         found, model = relabel(rows, saved[name], assignment)
         assert np.array_equal(found.labels, expected.sites[name].labelling.labels)
         assert np.array_equal(found.confidence, expected.sites[name].labelling.confidence)
-        kept = wire.decode_site_model(wire.encode_site_model(model))
+        kept = decode_site_model(encode_site_model(model))
         assert np.array_equal(predict(rows, kept).confidence, predict(rows, model).confidence)
 
 
@@ -71,7 +72,7 @@ def test_a_shape_that_the_bytes_do_not_fill_is_refused():
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(InputError, match="Upgrade fedsc"):
-        wire.decode_site_model(pb.SavedModel(version=2).SerializeToString())
+        decode_site_model(pb.SavedModel(version=2).SerializeToString())
 
 
 @settings(max_examples=300)

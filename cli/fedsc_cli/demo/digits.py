@@ -14,7 +14,7 @@ from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.io.labels import write_csv
-from fedsc.report.scores import Scores, score
+from fedsc.scores import Scores, score
 from fedsc_cli.columns import columns
 
 SITES = tuple(f"site-{number}" for number in range(1, 6))

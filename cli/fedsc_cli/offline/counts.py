@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedsc.io.labels import read_labels
-from fedsc.report import write_site_counts
+from fedsc.io.labels import read_labels, write_site_counts
 from fedsc_cli.offline.files import protect
 
 

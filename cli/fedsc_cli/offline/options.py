@@ -1,6 +1,6 @@
 """The reading flags and the recipe flags, the same on every command that takes them.
 
-A command declares one keyword-only parameter for each group, and the decorator spreads it into flags:
+A command declares one keyword-only parameter for each group, and the decorator turns it into flags:
 
     @with_reading_flags
     @with_recipe_flags
@@ -67,12 +67,12 @@ _RECIPE: Flags = {
 
 def with_reading_flags(command: Command) -> Command:
     """Replace the parameter `reading: ReadOptions` by the reading flags."""
-    return spread(command, "reading", _READING, "Reading the file", _read_options)
+    return as_flags(command, "reading", _READING, "Reading the file", _read_options)
 
 
 def with_recipe_flags(command: Command) -> Command:
     """Replace the parameter `recipe: Recipe` by the recipe flags."""
-    return spread(command, "recipe", _RECIPE, "Recipe", _recipe)
+    return as_flags(command, "recipe", _RECIPE, "Recipe", _recipe)
 
 
 def _read_options(given: dict[str, Any]) -> ReadOptions:
@@ -107,7 +107,7 @@ def _validated(model: type[Model], given: dict[str, Any], flags: Flags) -> Model
         raise InputError(f"{where}{fault['msg'].removeprefix('Value error, ')}.") from None
 
 
-def spread(
+def as_flags(
     command: Command, name: str, flags: Flags, panel: str, build: Callable[[dict[str, Any]], object]
 ) -> Command:
     """Replace the parameter `name` by `flags`. `build` makes its value from those that were given."""

@@ -7,8 +7,8 @@ import typer
 
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, load_model, read_table, write_labels
-from fedsc.report.scores import score
 from fedsc.resources import using
+from fedsc.scores import score
 from fedsc.words import counted
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags

@@ -12,9 +12,10 @@ from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
 from fedsc.io.federation import read_sites, site_files
 from fedsc.io.limits import size_text
 from fedsc.io.recipes.row_by_row import require_row_by_row
-from fedsc.report import JobRecord, SiteRecord, export_result, job_report, write_site_outputs
-from fedsc.report.scores import class_names, score
+from fedsc.outputs import write_site_outputs
+from fedsc.report import JobRecord, SiteRecord, export_result, job_report
 from fedsc.resources import using
+from fedsc.scores import known_classes, score
 from fedsc.storage.atomic import write_text
 from fedsc.words import counted, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes
@@ -121,7 +122,7 @@ def _record(
 ) -> JobRecord:
     from fedsc.wire.clustering import encode_assignment, encode_summary
 
-    classes = {site: class_names(tables[site].column(truth)) for site in run.sites} if truth else {}
+    classes = {site: known_classes(tables[site].column(truth)) for site in run.sites} if truth else {}
     sites = {
         site: SiteRecord(
             bytes_up=len(encode_summary(own.summary)),

@@ -12,7 +12,7 @@ from fedsc.io import ReadOptions, read_table
 from fedsc.io.dealing import deal, write_part
 from fedsc.io.layout.vocabulary import names_labels
 from fedsc.io.recipes.preparation import oriented
-from fedsc.report.scores import class_names
+from fedsc.scores import known_classes
 from fedsc.words import counted, listed, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
@@ -51,7 +51,7 @@ def split(
     truth = reading.truth or next((name for name in table.annotations if name.lower() in _USUAL_TRUTHS), None)
     if classes_per_site and truth is None:
         raise InputError("--classes-per-site needs the known classes. Name their column with --truth.")
-    classes = np.zeros(table.n_rows) if truth is None else class_names(table.column(truth))
+    classes = np.zeros(table.n_rows) if truth is None else known_classes(table.column(truth))
     if sites is not None:
         if sites > table.n_rows:
             raise InputError(
@@ -60,7 +60,7 @@ def split(
         places = deal(classes, sites, classes_per_site, np.random.default_rng(seed))
         names = [f"site-{site + 1:0{len(str(sites))}}" for site in range(sites)]
     else:
-        values, places = np.unique(class_names(table.column(by or "")), return_inverse=True)
+        values, places = np.unique(known_classes(table.column(by or "")), return_inverse=True)
         names = ["site-" + (re.sub(r"[^\w-]+", "_", value)[:50] or "unknown") for value in values.tolist()]
         if len({name.casefold() for name in names}) < len(names):
             raise InputError(

@@ -6,7 +6,7 @@ from typing import get_args
 from fedsc.errors import InputError
 from fedsc.fedcg.spec import Method, Start, TrainingSpec
 from fedsc.words import quoted
-from fedsc_cli.offline.options import Command, Flags, spread
+from fedsc_cli.offline.options import Command, Flags, as_flags
 
 _ABOUT = {
     "method": (str, "NAME", f"One of {', '.join(get_args(Method))}"),
@@ -34,7 +34,7 @@ _TRAINING: Flags = {
 
 def with_training_flags(command: Command) -> Command:
     """Replace the parameter `training` by the flags. It gets the fields of `TrainingSpec` that were given."""
-    return spread(command, "training", _TRAINING, "Training", dict)
+    return as_flags(command, "training", _TRAINING, "Training", dict)
 
 
 def parse_image_shape(text: str) -> tuple[int, ...] | None:

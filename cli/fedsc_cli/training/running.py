@@ -7,10 +7,10 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from fedsc.fedcg.report import MODEL, write_outputs
 from fedsc.fedcg.site import SiteData
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.fedcg.state import TrainingState
+from fedsc.report.training import MODEL, write_outputs
 from fedsc.words import counted, quoted
 from fedsc_cli.offline.files import make_folder
 

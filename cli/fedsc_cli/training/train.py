@@ -8,12 +8,12 @@ from typing import Annotated, Any
 import typer
 
 from fedsc.errors import InputError
-from fedsc.fedcg.report import OUTPUTS
 from fedsc.fedcg.site import class_names, site_data
 from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
 from fedsc.io.features import shared_order
 from fedsc.io.federation import read_sites, site_files
+from fedsc.report.training import OUTPUTS
 from fedsc.words import quoted
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags

@@ -12,6 +12,7 @@ from fedsc.errors import InputError
 from fedsc.fedcg.layout import Array, Weights
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.io.table import blocks
+from fedsc.scores import class_name
 from fedsc.words import listed
 
 # Squares of such values still fit in float64.
@@ -47,8 +48,8 @@ def site_data(spec: TrainingSpec, rows: Rows, labels: Any, *, source: str = "The
 
 
 def class_names(labels: Iterable[Any], source: str) -> list[str]:
-    """Labels as text, so that 3, 3.0 and "3" in different files are one class."""
-    names = [_class_name(label) for label in labels]
+    """The `class_name` of each label. Training takes no row without one."""
+    names = [class_name(label) for label in labels]
     if "" in names:
         raise InputError(
             f"{source}, row {names.index('') + 1}: the label is missing. Fill it in or drop the row."
@@ -87,11 +88,3 @@ def standardised(rows: Rows, weights: Weights) -> Array:
     with np.errstate(over="ignore"):
         scaled: Array = (dense(rows) - weights["input.shift"]) * weights["input.gain"]
     return scaled.clip(-_CLIP, _CLIP, out=scaled).astype(np.float32)
-
-
-def _class_name(label: Any) -> str:
-    if isinstance(label, float | np.floating):
-        return "" if np.isnan(label) else str(label).removesuffix(".0")
-    if isinstance(label, bytes):
-        return label.decode(errors="replace").strip()
-    return "" if label is None else str(label).strip()

@@ -1,13 +1,15 @@
 """How far to trust a result, judged without true labels."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.uploads import Uploads
-from fedsc.federated.values import Diagnostics, GlobalModel
-from fedsc.resources import spread
+from fedsc.federated.values import Diagnostics, GlobalModel, SiteSummary
+from fedsc.resources import parallel_map
 from fedsc.subspace.arrays import crosstab
 from fedsc.subspace.blocks import between, share_within
 
@@ -23,7 +25,13 @@ _FAINT_QUALITY = 0.4
 _WHOLLY, _MOSTLY = 0.9, 0.6
 # Sites of one class each are told from sites with quirks by their likeness to other sites.
 _MOSTLY_WITHIN_SITES = 0.8
+# Where a typical site has fewer rows than this many deviations of noise, accuracy falls steeply.
+_LEAST_ROWS_PER_DEVIATION = 60
 
+TOO_NOISY = (
+    "The sites are small for this epsilon, and noise may outweigh their clusters. "
+    "Do not rely on these labels. Use more rows a site, or a larger epsilon."
+)
 NO_STRUCTURE = (
     "The data shows no clear cluster structure: one cloud of random points would split about as well. "
     "Do not rely on these labels. Check the features and the preprocessing."
@@ -114,6 +122,13 @@ def _stability(grouping: Grouping, sites: Ints, rng: Generator) -> Floats:
         )
         return scores
 
-    scores = np.array(spread(score, zip(trials, rng.spawn(len(trials)), strict=True), len(trials)))
+    scores = np.array(parallel_map(score, zip(trials, rng.spawn(len(trials)), strict=True), len(trials)))
     stability: Floats = np.nansum(scores, axis=0) / np.maximum(np.isfinite(scores).sum(axis=0), 1)
     return stability
+
+
+def noise_warnings(summaries: Iterable[SiteSummary]) -> tuple[str, ...]:
+    sizes = [
+        summary.sizes.sum() / summary.noise for summary in summaries if summary.noise and summary.n_clusters
+    ]
+    return (TOO_NOISY,) if sizes and np.median(sizes) < _LEAST_ROWS_PER_DEVIATION else ()

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Sparse
-from fedsc.resources import spread
+from fedsc.resources import parallel_map
 from fedsc.subspace.affinity import own_places, ssc_codes, tsc_codes
 
 #: Writes targets (their correlations with the points, and the points barred to each) in terms of points.
@@ -29,4 +29,6 @@ def self_expression(code: Coder, gram: Floats, barred: Ints | None = None) -> Sp
     if len(gram) <= _TARGETS_PER_TASK:
         return code(gram, ranges)
     blocks = [slice(start, start + _TARGETS_PER_TASK) for start in range(0, len(gram), _TARGETS_PER_TASK)]
-    return sparse.vstack(spread(lambda block: code(gram[block], ranges[block]), blocks, len(blocks)), "csr")
+    return sparse.vstack(
+        parallel_map(lambda block: code(gram[block], ranges[block]), blocks, len(blocks)), "csr"
+    )

@@ -55,8 +55,8 @@ class Grouping:
     evidence: Floats
     #: Sites x axes.
     offsets: Floats | None = None
-    #: The model damps the axes stronger than this one.
-    knee: int | None = None
+    #: The model whitens this many of the strongest axes.
+    whitened_axes: int | None = None
     #: The most directions that a cluster's subspace has. More follow curved classes, and noise.
     rank: int = 20
 

@@ -8,7 +8,7 @@ from fedsc.federated.grouping import MOST_NODES, Grouping
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import members, squared_distances, unit
-from fedsc.subspace.principal import damping, principal_axes
+from fedsc.subspace.principal import principal_axes, whitening
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
 _NOISE_SHARE = 0.03
@@ -29,9 +29,9 @@ def fit_model(
         points = points - offsets[uploads.sites[owners]]
 
     metric = np.eye(points.shape[1], dtype=np.float32)
-    if grouping.knee is not None:
+    if grouping.whitened_axes is not None:
         axes, variances = principal_axes(points[:: len(points) // MOST_NODES + 1], points.shape[1], rng)
-        metric = (axes * np.sqrt(damping(variances, grouping.knee))[:, None]).astype(np.float32)
+        metric = (axes * np.sqrt(whitening(variances, grouping.whitened_axes))[:, None]).astype(np.float32)
 
     groups = members(labels)
     means = np.zeros((len(groups), points.shape[1]), np.float32)

@@ -11,13 +11,14 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.arrays import Floats, Ints, Rows
+from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.federated.rows import directions
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import one_vector_each, smallest_cluster, summary_of
 from fedsc.federated.values import LocalResult
 from fedsc.privacy.bases import SLOW_SHARE, Basis, cosine_bases
 from fedsc.privacy.noise import Budget
-from fedsc.privacy.people import unit_blocks, weights_of
+from fedsc.privacy.people import weights_of
 from fedsc.resources import require_memory
 from fedsc.subspace.arrays import row_shares, squared_distances, unit
 
@@ -39,7 +40,7 @@ _UNCLIPPED = 0.3
 # Drawing rows in shortens each step, and this makes up for it.
 _OVERSHOOT = 1.15
 _RADII = 2 * 2 ** (-np.arange(41) / 4)
-_BLOCK_ROWS = 1 << 14
+_BLOCK_ROWS, _BLOCK_CELLS = 1 << 14, 1 << 20
 # A longer mean is denoised from this many of its values.
 _MOST_PROBES = 2000
 
@@ -67,7 +68,7 @@ def summarise(
 ) -> LocalResult:
     """Which rows are in which local cluster is not private. It stays at the site."""
     require_memory(rows.shape[0] * (4 * min(_MOST_AXES, rows.shape[1]) + 200) + (64 << 20), "The local step")
-    weights, least = weights_of(rows, people), smallest_cluster(settings)
+    weights, least = weights_of(_unit_blocks(rows), rows.shape[0], people), smallest_cluster(settings)
     noise = budget.deviation(_ROUNDS[-1] * _COUNTING)
     nothing = LocalResult(
         np.full(len(weights), -1, np.int32),
@@ -81,7 +82,7 @@ def summarise(
 
     space = _find_space(rows, weights, size, count, budget)
     points = np.empty((len(weights), len(space.axes)), np.float32)
-    for block, part in unit_blocks(rows):
+    for block, part in _unit_blocks(rows):
         points[block] = space.coordinates(part)
     centres, sizes = _lloyd(points, weights, size, count, space.variances, budget, rng)
     kept = sizes >= max(least, _SMALL * size / count)
@@ -105,19 +106,19 @@ def _find_space(rows: Rows, weights: Floats, size: float, count: int, budget: Bu
         scale = len(offered) ** 0.5
         smoothness = (
             (block, np.column_stack([each.smoothness(part) for each in offered]) / scale)
-            for block, part in unit_blocks(rows)
+            for block, part in _unit_blocks(rows)
         )
         scores = scale * average(smoothness, len(offered), _BASIS)
         if scores.max() > 2 * SLOW_SHARE + scale * budget.deviation(_BASIS) / size:
             basis = offered[int(scores.argmax())]
 
-    mean = average(((block, basis.forward(part)) for block, part in unit_blocks(rows)), features, _MEAN)
+    mean = average(((block, basis.forward(part)) for block, part in _unit_blocks(rows)), features, _MEAN)
     mean = _denoised(mean, budget.deviation(_MEAN) / size)
     distances = np.empty(len(weights))
 
     def magnitudes() -> Iterator[tuple[slice, Floats]]:
         """Absolute values have the length of their vector, and so drown far less in noise than squares."""
-        for block, part in unit_blocks(rows):
+        for block, part in _unit_blocks(rows):
             gaps = basis.forward(part) - mean
             distances[block] = np.linalg.norm(gaps, axis=1)
             yield block, np.abs(unit(gaps))
@@ -221,6 +222,14 @@ def _two_nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
         squares = squared_distances(points[block].astype(float), centres)
         nearest[block], distances[block] = np.argsort(squares, axis=1)[:, :2], np.sqrt(squares.min(axis=1))
     return nearest, distances
+
+
+def _unit_blocks(rows: Rows) -> Iterator[tuple[slice, Floats]]:
+    """All rows, dense and at unit length, a few at a time."""
+    size = max(1, _BLOCK_CELLS // rows.shape[1])
+    for start in range(0, rows.shape[0], size):
+        block = slice(start, start + size)
+        yield block, dense(directions(rows[block]))
 
 
 def _blocks(points: Floats) -> Iterator[slice]:

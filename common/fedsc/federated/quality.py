@@ -14,7 +14,7 @@ _ATOMS = 6
 
 
 def structure(points: Floats, count: int, rng: Generator, *, affine: bool) -> float:
-    """1 less the ratio of two leaks: that of the points' graph in `count` parts, and that of the cloud's."""
+    """1 less the conductance of the points' graph in `count` parts, as a share of the cloud's."""
     points = points[rng.permutation(len(points))[: max(_POINTS, _POINTS_PER_CLUSTER * count)]]
     points = points - points.mean(axis=0) if affine else points
     if len(points) < 4:
@@ -25,7 +25,7 @@ def structure(points: Floats, count: int, rng: Generator, *, affine: bool) -> fl
     cloud = np.linalg.qr(noise - noise.mean(axis=0) if affine else noise)[0] * squares
     parts = min(count, len(points) // 3)
 
-    def leak(some: Floats) -> float:
+    def conductance(some: Floats) -> float:
         some = (some if affine else unit(some)).astype(np.float32)
         gram = some @ some.T
         codes = (
@@ -33,6 +33,6 @@ def structure(points: Floats, count: int, rng: Generator, *, affine: bool) -> fl
             if affine
             else self_expression(coder("ssc", gram, _ATOMS), gram)
         )
-        return views.leak(codes, parts, rng)
+        return views.conductance(codes, parts, rng)
 
-    return float(np.clip(1 - leak(points) / leak(cloud), 0, 1))
+    return float(np.clip(1 - conductance(points) / conductance(cloud), 0, 1))

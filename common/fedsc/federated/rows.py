@@ -10,7 +10,7 @@ from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
-from fedsc.resources import require_memory, spread
+from fedsc.resources import parallel_map, require_memory
 from fedsc.subspace.compiled import kernel
 
 Result = TypeVar("Result")
@@ -76,7 +76,7 @@ def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[R
         return [task(rows)]
     starts = range(0, rows.shape[0], size)
     blocks = (rows[start : start + size] for start in starts)
-    return spread(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
+    return parallel_map(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
 
 
 def gram_of(points: Rows) -> Floats:
@@ -94,7 +94,7 @@ def gram_of(points: Rows) -> Floats:
             gram[start:end, end:] += part[start:end] @ part[end:].T
             gram[end:, start:end] = gram[start:end, end:].T
 
-        spread(band, starts, len(starts))
+        parallel_map(band, starts, len(starts))
 
     if sparse.issparse(points):
         columns, width = sparse.csc_array(points), max(1, _BLOCK_CELLS // max(size, 1))

@@ -17,7 +17,7 @@ from fedsc.federated.values import (
     SiteModel,
     SiteSummary,
 )
-from fedsc.resources import spread
+from fedsc.resources import parallel_map
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ def simulate(sites: Mapping[str, Rows], local: LocalSettings, central: CentralSe
         raise InputError("There are no sites. Give at least one.")
     names = sorted(sites)
     # A lone site keeps the cores and the Dask workers for its own blocks.
-    each_site = partial(spread, count=len(names), remote=len(names) > 1, bytes_each=1 << 29)
+    each_site = partial(parallel_map, count=len(names), remote=len(names) > 1, bytes_each=1 << 29)
     first = each_site(
         partial(_first_half, local, central.seed), ((n, sites[n]) for n in names), step="Summarising"
     )

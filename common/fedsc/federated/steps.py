@@ -11,8 +11,7 @@ from fedsc.arrays import Ints, Rows
 from fedsc.errors import InputError
 from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
-from fedsc.federated.diagnostics import diagnose
-from fedsc.federated.drowning import noise_warnings
+from fedsc.federated.diagnostics import diagnose, noise_warnings
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.labelling import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
@@ -28,7 +27,7 @@ from fedsc.federated.values import (
     SiteModel,
     SiteSummary,
 )
-from fedsc.privacy.copies import hold_back
+from fedsc.privacy.copies import hold_back, spacing
 from fedsc.privacy.people import numbered, one_row_each
 from fedsc.resources import single_threaded_blas
 from fedsc.subspace.arrays import renumber
@@ -84,7 +83,10 @@ def _summarise_without_noise(rows: Rows, settings: LocalSettings, rng: Generator
     labels, summary = _LOCAL_STEPS[settings.method](sample, settings, rng)
     found = summary.n_clusters
     if smallest_cluster(settings) > 1:
-        labels, summary = hold_back(labels, summary, sample, settings.min_distance, rng)
+        limit = settings.min_distance * spacing(sample.gram, rows.shape[1])
+        vectors, kept = hold_back(summary.vectors, summary.owners, sample.points, limit, rng)
+        summary, numbers = replace(summary, vectors=vectors).keeping(kept)
+        labels = np.append(numbers, -1)[labels]
     return LocalResult(sample.to_rows(labels), summary, found - summary.n_clusters)
 
 

@@ -1,11 +1,11 @@
 """The frozen values that flow through one round. Importing them loads numpy alone."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints
+from fedsc.arrays import Floats, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,22 @@ class SiteSummary:
     @property
     def n_clusters(self) -> int:
         return int(self.owners[-1]) + 1 if len(self.owners) else 0
+
+    def keeping(self, kept: Mask) -> tuple["SiteSummary", Ints]:
+        """The summary of some local clusters, and each one's new number, or -1.
+
+        Every field that tells of a local cluster must be cut down here.
+        """
+        numbers = np.where(kept, np.cumsum(kept) - 1, -1).astype(np.int32)
+        sent, linked = kept[self.owners], kept[self.links].all(axis=1)
+        return replace(
+            self,
+            vectors=self.vectors[sent],
+            owners=numbers[self.owners[sent]],
+            sizes=self.sizes[kept] if len(self.sizes) else self.sizes,
+            links=numbers[self.links[linked]],
+            link_weights=self.link_weights[linked],
+        ), numbers
 
 
 @dataclass(frozen=True, eq=False)

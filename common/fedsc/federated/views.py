@@ -1,7 +1,7 @@
 """Several ways to link the same points, weighted by how cleanly each one's graph falls apart.
 
 What all points share can be nuisance (the lighting of faces) or the very signal (marker genes), and classes
-can be long curved sheets or tight clumps. No one graph suits them all, and the better one leaks less.
+can be long curved sheets or tight clumps. No one graph suits them all; the better one has less conductance.
 """
 
 import numpy as np
@@ -11,24 +11,24 @@ from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.subspace.affinity import as_graph, own_places, strongest
 from fedsc.subspace.arrays import row_shares, squared_distances
-from fedsc.subspace.principal import damping
+from fedsc.subspace.principal import whitening
 from fedsc.subspace.spectral import spectrum
 
 # A constant coordinate, as a share of the points' variance: it tells apart points on one ray from the mean.
 _LIFT = 0.1
-# The damped view gets half of the weight when it leaks this many times what the plain one does.
-_DAMPED_EVEN_AT = 1.05
-_DAMPED_STEEPNESS = 10
-# Links by distance are cruder, so they must leak far less to count.
+# The whitened view gets half of the weight at this many times the conductance of the plain one.
+_WHITENED_EVEN_AT = 1.05
+_WHITENED_STEEPNESS = 10
+# Links by distance are cruder, so they need far less conductance to count.
 _KERNEL_EVEN_AT = 1 / 3
 _KERNEL_STEEPNESS = 4
 _KERNEL_NEIGHBOURS = 100
 
 
-def damped(gram: Floats, leading: Floats, knee: int) -> Floats:
-    """The Gram matrix with its strongest axes damped. `leading` has the points' principal coordinates."""
+def whitened(gram: Floats, leading: Floats, n_axes: int) -> Floats:
+    """The Gram matrix with its `n_axes` strongest axes whitened. `leading` has the principal coordinates."""
     variances = np.einsum("ij,ij->j", leading, leading) + 1e-30
-    removed = (leading * np.sqrt(np.maximum(1 - damping(variances, knee), 0))).astype(np.float32)
+    removed = (leading * np.sqrt(np.maximum(1 - whitening(variances, n_axes), 0))).astype(np.float32)
     return gram - removed @ removed.T
 
 
@@ -52,16 +52,16 @@ def nearness(points: Floats) -> Sparse:
     return row_shares(as_graph(places, weights * (weights > 1e-3) * (values > 0), len(points)))
 
 
-def leak(codes: Sparse, parts: int, rng: Generator) -> float:
-    return spectrum(codes, max(parts, 2), rng).leak()
+def conductance(codes: Sparse, parts: int, rng: Generator) -> float:
+    return spectrum(codes, max(parts, 2), rng).conductance()
 
 
-def damped_weight(plain_leak: float, damped_leak: float) -> float:
-    return _weight(damped_leak / plain_leak / _DAMPED_EVEN_AT, _DAMPED_STEEPNESS)
+def whitened_weight(plain_conductance: float, whitened_conductance: float) -> float:
+    return _weight(whitened_conductance / plain_conductance / _WHITENED_EVEN_AT, _WHITENED_STEEPNESS)
 
 
-def kernel_weight(expression_leak: float, kernel_leak: float) -> float:
-    return _weight(kernel_leak / expression_leak / _KERNEL_EVEN_AT, _KERNEL_STEEPNESS)
+def kernel_weight(expression_conductance: float, kernel_conductance: float) -> float:
+    return _weight(kernel_conductance / expression_conductance / _KERNEL_EVEN_AT, _KERNEL_STEEPNESS)
 
 
 def _weight(ratio: float, steepness: int) -> float:

@@ -12,6 +12,7 @@ from fedsc.errors import InputError
 from fedsc.federated.values import SiteModel
 from fedsc.io.features import feature_digest
 from fedsc.io.limits import require_room_to_unzip
+from fedsc.io.model_codec import decode_site_model, encode_site_model
 from fedsc.io.options import ReadOptions
 from fedsc.io.recipes.preparation import prepare
 from fedsc.io.recipes.recipe import Recipe
@@ -66,8 +67,6 @@ class _Description(BaseModel):
 
 
 def save_model(path: Path | str, saved: SavedModel) -> None:
-    from fedsc.wire.clustering import encode_site_model
-
     parts = {
         "model.json": _Description(features=saved.features, recipe=saved.recipe, digest=saved.digest)
         .model_dump_json()
@@ -82,8 +81,6 @@ def save_model(path: Path | str, saved: SavedModel) -> None:
 
 
 def load_model(path: Path | str) -> SavedModel:
-    from fedsc.wire.clustering import decode_site_model
-
     path = Path(path)
     with readable(path, "a fedsc model"):
         require_room_to_unzip(path, ReadOptions())

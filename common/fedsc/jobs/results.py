@@ -90,8 +90,8 @@ def job_record(job: Job, result: bytes) -> JobRecord:
 def report_page(job: Job, result: bytes) -> str:
     if not job.spec.task.HasField("training"):
         return job_report(job_record(job, result))
-    from fedsc.fedcg import report
     from fedsc.fedcg.state import decode_checkpoint
+    from fedsc.report import training as report
 
     return report.report_page(decode_checkpoint(result), job.spec.name, warnings(job))
 
@@ -99,7 +99,7 @@ def report_page(job: Job, result: bytes) -> str:
 def export(folder: Path, job: Job, result: bytes) -> list[Path]:
     if not job.spec.task.HasField("training"):
         return export_result(folder, job_record(job, result))
-    from fedsc.fedcg.report import write_outputs
     from fedsc.fedcg.state import decode_checkpoint
+    from fedsc.report.training import write_outputs
 
     return write_outputs(decode_checkpoint(result), folder, job.spec.name, warnings(job))

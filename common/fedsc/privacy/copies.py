@@ -3,9 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints, Rows
-from fedsc.federated.rows import Sample
-from fedsc.federated.values import SiteSummary
+from fedsc.arrays import Floats, Ints, Mask, Rows
 from fedsc.subspace.arrays import random_rotation
 from fedsc.subspace.compiled import kernel
 
@@ -18,9 +16,9 @@ _PROBES = 32
 _REDRAWS = 10
 
 
-def spacing(sample: Sample) -> float:
+def spacing(gram: Floats, n_features: int) -> float:
     """How far a row typically is from its nearest other row, at unit length and with signs ignored."""
-    return _spacing(sample.gram, sample.points.shape[1]) if sample.size > 1 else 2**0.5
+    return _spacing(gram, n_features) if len(gram) > 1 else 2**0.5
 
 
 @kernel
@@ -67,30 +65,19 @@ def _nearest(products: Floats, vectors: Floats) -> tuple[Ints, Floats]:
 
 
 def hold_back(
-    labels: Ints, summary: SiteSummary, sample: Sample, min_distance: float, rng: Generator
-) -> tuple[Ints, SiteSummary]:
-    """Drop each local cluster that has a vector too near to a point. Its points get the label -1."""
-    limit = min_distance * spacing(sample)
-    near = nearest_rows(summary.vectors, sample.points)[1] < limit
-    if not near.any():
-        return labels, summary
-    vectors, kept = summary.vectors.copy(), np.ones(summary.n_clusters, bool)
-    for cluster in np.unique(summary.owners[near]):
-        own = summary.owners == cluster
-        basis = _turned_away(vectors[own], sample.points, limit, rng) if own.sum() > 1 else None
+    vectors: Floats, owners: Ints, points: Rows, limit: float, rng: Generator
+) -> tuple[Floats, Mask]:
+    """The vectors to send, and which of their local clusters may go: those `limit` away from every point."""
+    near = nearest_rows(vectors, points)[1] < limit
+    vectors, kept = vectors.copy(), np.ones(owners.max(initial=-1) + 1, bool)
+    for cluster in np.unique(owners[near]):
+        own = owners == cluster
+        basis = _turned_away(vectors[own], points, limit, rng) if own.sum() > 1 else None
         if basis is None:
             kept[cluster] = False
         else:
             vectors[own] = basis
-    numbers = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1).astype(np.int32)
-    sent, linked = kept[summary.owners], kept[summary.links].all(axis=1)
-    return numbers[labels], SiteSummary(
-        vectors[sent],
-        numbers[summary.owners[sent]],
-        summary.sizes[kept] if len(summary.sizes) else summary.sizes,
-        numbers[summary.links[linked]],
-        summary.link_weights[linked],
-    )
+    return vectors, kept
 
 
 def _turned_away(basis: Floats, points: Rows, limit: float, rng: Generator) -> Floats | None:

@@ -1,16 +1,13 @@
 """Counting people, and not their biopsies, cells or repeated rows."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.federated.rows import directions
-
-_BLOCK_CELLS = 1 << 20
 
 
 def numbered(people: Ints, n_rows: int) -> Ints:
@@ -25,21 +22,13 @@ def one_row_each(people: Ints, rng: Generator) -> Ints:
     return np.sort(order[np.unique(people[order], return_index=True)[1]])
 
 
-def unit_blocks(rows: Rows) -> Iterator[tuple[slice, Floats]]:
-    """All rows, dense and at unit length, a few at a time."""
-    size = max(1, _BLOCK_CELLS // rows.shape[1])
-    for start in range(0, rows.shape[0], size):
-        block = slice(start, start + size)
-        yield block, dense(directions(rows[block]))
-
-
-def weights_of(rows: Rows, people: Ints | None) -> Floats:
+def weights_of(unit_blocks: Iterable[tuple[slice, Floats]], n_rows: int, people: Ints | None) -> Floats:
     """Each person's rows share a weight of 1. Without people, exact copies of a row count as one row.
 
     A zero row weighs nothing. Adding a person changes no other's weights; adding a copy changes no sum.
     """
-    weights, seen = np.zeros(rows.shape[0]), set()
-    for block, points in unit_blocks(rows):
+    weights, seen = np.zeros(n_rows), set()
+    for block, points in unit_blocks:
         weights[block] = points.any(axis=1)
         if people is None:
             for place, point in enumerate(points, block.start):

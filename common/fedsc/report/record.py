@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.values import GlobalResult
 from fedsc.io import Recipe
-from fedsc.report.scores import Scores
+from fedsc.scores import Scores
 
 
 @dataclass(frozen=True)

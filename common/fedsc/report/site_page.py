@@ -11,7 +11,7 @@ from fedsc.report.figures import grey_image, map_figure
 from fedsc.report.markers import Marker, centre_contrasts, markers, row_contrasts
 from fedsc.report.pages import render
 from fedsc.report.projection import project
-from fedsc.report.scores import class_names, score
+from fedsc.scores import known_classes, score
 
 _MARKERS = 6
 _UNCERTAIN_ROWS = 12
@@ -40,7 +40,7 @@ def site_report(
 ) -> str:
     labels, confidence = labelling.labels, labelling.confidence
     sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
-    classes = None if truth is None else class_names(table.column(truth))
+    classes = None if truth is None else known_classes(table.column(truth))
     means, contrasts = row_contrasts(table.rows, labels, model.n_clusters)
     alone = np.count_nonzero(sizes) < 2
     if alone:

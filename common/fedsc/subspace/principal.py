@@ -1,4 +1,4 @@
-"""Principal axes, and damping the strongest of them."""
+"""Principal axes, and whitening the strongest of them."""
 
 import numpy as np
 from numpy.random import Generator
@@ -35,8 +35,8 @@ def _orthonormal(block: Floats) -> Floats:
     return basis.astype(np.float32)
 
 
-def damping(variances: Floats, knee: int) -> Floats:
-    """Factors that bring descending variances down to about that of number `knee`. The last is 1."""
-    level = variances[min(knee, len(variances) // 2)]
+def whitening(variances: Floats, n_axes: int) -> Floats:
+    """Regularised whitening: factors that level the first `n_axes` of descending variances. The last is 1."""
+    level = variances[min(n_axes, len(variances) // 2)]
     factors: Floats = (level + variances[-1]) / (level + variances)
     return factors

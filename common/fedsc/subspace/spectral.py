@@ -1,5 +1,6 @@
 """Spectral cuts of a sparse graph (Ng, Jordan and Weiss, 2002)."""
 
+import logging
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,6 +11,8 @@ from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
 from fedsc.subspace.kmeans import kmeans
+
+log = logging.getLogger(__name__)
 
 # The block solver wins once a graph has this many times more nodes than the block has vectors.
 _DENSE_RATIO = 6
@@ -32,9 +35,9 @@ class Spectrum:
     def cut(self, count: int, rng: Generator, *, starts: int = 3) -> Ints:
         return kmeans(unit(self.vectors[:, :count]), count, rng, starts=starts)
 
-    def leak(self) -> float:
+    def conductance(self) -> float:
         """Roughly, the share of edges that must cross when the graph is cut into as many parts as there are
-        values. The floor keeps ratios of leaks finite."""
+        values. The floor keeps their ratios finite."""
         return float(np.mean(1 - self.values[1:].clip(max=1))) + 1e-3 if len(self.values) > 1 else 1.0
 
     def gaps(self) -> Floats:
@@ -58,7 +61,10 @@ def spectrum(codes: Sparse, count: int, rng: Generator) -> Spectrum:
     if size <= _DENSE_RATIO * width:
         values, vectors = np.linalg.eigh(sparse.csr_array(graph[::-1], codes.shape).toarray())
     else:
-        values, vectors = _filtered_iteration(*graph, rng.random((size, width), np.float32) - 0.5, count)
+        start = rng.random((size, width), np.float32) - 0.5
+        values, vectors, converged = _filtered_iteration(*graph, start, count, _MAX_PASSES)
+        if not converged:
+            log.warning("The eigensolver did not converge in %d passes, so a cut may be rough.", _MAX_PASSES)
     return Spectrum(values[::-1][:count].astype(float), vectors[:, ::-1][:, :count])
 
 
@@ -100,12 +106,12 @@ def _normalised(starts: Ints, columns: Ints, values: Floats) -> tuple[Ints, Ints
 
 @kernel
 def _filtered_iteration(
-    starts: Ints, columns: Ints, weights: Floats, block: Floats, count: int
-) -> tuple[Floats, Floats]:
+    starts: Ints, columns: Ints, weights: Floats, block: Floats, count: int, passes: int
+) -> tuple[Floats, Floats, bool]:
     """Subspace iteration, with a Chebyshev polynomial that damps the eigenvalues below the block's."""
     edge = 0.6
     values = np.zeros(block.shape[1])
-    for _ in range(_MAX_PASSES):
+    for _ in range(passes):
         # The filter may favour the top eigenvalue over the edge by no more than float32 can undo.
         degree = int(min(max(9 / np.arccosh((3 - edge) / (1 + edge)), 2), _MAX_DEGREE))
         block = _chebyshev(starts, columns, weights, block, (edge - 1) / 2, (edge + 1) / 2, degree)
@@ -119,9 +125,9 @@ def _filtered_iteration(
         block = block @ rotation
         image = image @ rotation
         if ((image - block * found) ** 2).sum(axis=0)[-count:].max() < _TOLERANCE**2:
-            break
+            return values, block, True
         edge = min(max(values[0], -0.5), 0.999)
-    return values, block
+    return values, block, False
 
 
 @kernel

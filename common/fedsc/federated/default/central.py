@@ -7,13 +7,13 @@ from numpy.random import Generator
 
 from fedsc.arrays import Ints, Sparse
 from fedsc.federated.default import flats
-from fedsc.federated.default.joining import KNEE, Joining
+from fedsc.federated.default.joining import WHITENED_AXES, Joining
 from fedsc.federated.default.nodes import gather
 from fedsc.federated.default.offsets import site_offsets
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen, space_of
 from fedsc.federated.quality import structure
 from fedsc.federated.uploads import Uploads
-from fedsc.resources import spread
+from fedsc.resources import parallel_map
 from fedsc.subspace.blocks import cut_and_merge, likelihood
 from fedsc.subspace.spectral import spectrum
 
@@ -40,7 +40,7 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     joining = Joining(points, sites, nodes.links, rng)
     evidence = joining.evidence(max(2 * count, _FEWEST_WEIGHED) if count else MOST_CLUSTERS, rng)
     count = count or chosen(evidence)
-    graph, damped = joining.graph(count, rng)
+    graph, whitened = joining.graph(count, rng)
     return Grouping(
         space=space,
         nodes=nodes.of_cluster,
@@ -50,7 +50,7 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
         quality=structure(points, count, rng, affine=True),
         evidence=evidence,
         offsets=offsets,
-        knee=KNEE if damped else None,
+        whitened_axes=WHITENED_AXES if whitened else None,
     )
 
 
@@ -59,5 +59,7 @@ def _cut(graph: Sparse, overcuts: tuple[float, ...], count: int, rng: Generator)
     pieces = [min(int(np.ceil(factor * count)), most) for factor in overcuts]
     found = spectrum(graph, max(pieces), rng)
     tasks = zip(pieces, rng.spawn(len(pieces)), strict=True)
-    candidates = spread(lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, len(pieces))
+    candidates = parallel_map(
+        lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, len(pieces)
+    )
     return max(candidates, key=partial(likelihood, graph))

@@ -36,8 +36,8 @@ def evidence(found: Spectrum, by_distance: Spectrum) -> Floats:
     counts = np.arange(1, len(gaps) + 1)
     wide = np.convolve(gaps, [_NEXT_GAPS, 1, _NEXT_GAPS])[1:-1]
     scores = _modularity(found, _RESOLUTION)[: len(gaps)] + _GAP_WEIGHT * np.sqrt(counts) * wide
-    leaks = 1 - by_distance.values[: len(gaps) + 1].clip(max=1)
-    clumps = np.diff(leaks) / (leaks[1:] + _CLUMP_FLOOR)
+    conductances = 1 - by_distance.values[: len(gaps) + 1].clip(max=1)
+    clumps = np.diff(conductances) / (conductances[1:] + _CLUMP_FLOOR)
     scores[: len(clumps)] += _CLUMP_WEIGHT * (clumps * (1 - 1 / counts[: len(clumps)])) ** 2
     if len(scores) > 1:
         scores[0] = -np.inf

@@ -14,8 +14,8 @@ from fedsc.subspace.blocks import share_within
 from fedsc.subspace.principal import principal_axes
 from fedsc.subspace.spectral import spectrum
 
-#: The damped view brings the axes stronger than this one down to its strength.
-KNEE = 50
+#: The whitened view brings this many of the strongest axes down to the strength of the next.
+WHITENED_AXES = 50
 _ATOMS = 6
 # The sites' own links weigh this much for each unit of unevenness, up to a cap. Where sites hold few
 # classes, links tie together the styles of one class. Where all hold all, they only tie a site to itself.
@@ -39,8 +39,8 @@ class Joining:
         points = points - points.mean(axis=0)
         leading = points @ principal_axes(points, points.shape[1], rng)[0].T
         gram = points @ points.T
-        self._grams = gram, views.damped(gram, leading, KNEE)
-        self._plain, self._damped = self._expressed(None)
+        self._grams = gram, views.whitened(gram, leading, WHITENED_AXES)
+        self._plain, self._whitened = self._expressed(None)
         self._kernel = views.nearness(points)
 
     def evidence(self, most: int, rng: Generator) -> Floats:
@@ -53,20 +53,23 @@ class Joining:
         return choice.evidence(spectrum(graph, values, rng), by_distance)
 
     def graph(self, count: int, rng: Generator, *, by_distance: bool = True) -> tuple[Sparse, bool]:
-        """The graph to cut into `count` clusters, and whether the damped view prevails in it."""
-        plain, damped = views.leak(self._plain, count, rng), views.leak(self._damped, count, rng)
-        damping, nearness = views.damped_weight(plain, damped), 0.0
+        """The graph to cut into `count` clusters, and whether the whitened view prevails in it."""
+        plain, whitened = (
+            views.conductance(self._plain, count, rng),
+            views.conductance(self._whitened, count, rng),
+        )
+        whitening, nearness = views.whitened_weight(plain, whitened), 0.0
         if by_distance:
-            nearness = views.kernel_weight(min(plain, damped), views.leak(self._kernel, count, rng))
-        codes = views.blend(self._plain, self._damped, damping)
+            nearness = views.kernel_weight(min(plain, whitened), views.conductance(self._kernel, count, rng))
+        codes = views.blend(self._plain, self._whitened, whitening)
 
         uneven = (1 - nearness) * _unevenness(spectrum(codes, count, rng).cut(count, rng), self._sites, rng)
         if uneven < _ALIKE_BELOW and self._sites.max() > 0 and nearness < 1:
-            across = views.blend(*self._across, damping)
+            across = views.blend(*self._across, whitening)
             codes = views.blend(codes, across, _ACROSS_SHARE * (1 - uneven / _ALIKE_BELOW))
         fading = np.clip(2 - share_within(self._plain, self._sites) / _INBRED_FROM, 0, 1)
         linking = _LINK_GAIN * min(uneven, _MOST_UNEVEN) * fading
-        return symmetric(views.blend(codes, self._kernel, nearness) + linking * self._links), damping > 0.5
+        return symmetric(views.blend(codes, self._kernel, nearness) + linking * self._links), whitening > 0.5
 
     @cached_property
     def _across(self) -> tuple[Sparse, Sparse]:
@@ -74,8 +77,8 @@ class Joining:
         return self._expressed(np.column_stack(ends))
 
     def _expressed(self, barred: Ints | None) -> tuple[Sparse, Sparse]:
-        plain, damped = (row_shares(views.expression(gram, "ssc", _ATOMS, barred)) for gram in self._grams)
-        return plain, damped
+        plain, whitened = (row_shares(views.expression(gram, "ssc", _ATOMS, barred)) for gram in self._grams)
+        return plain, whitened
 
 
 def _unevenness(labels: Ints, sites: Ints, rng: Generator) -> float:

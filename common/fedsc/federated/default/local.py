@@ -23,8 +23,8 @@ _SIZE_MARGIN = 1.4
 _MOST_VALUES = 1 << 22
 _ATOMS = 8
 _LEADING_AXES = 60
-_KNEE = 15
-_LEAK_PARTS = 10
+_WHITENED_AXES = 15
+_CONDUCTANCE_PARTS = 10
 # A graph is first split into parts of about this many nodes, which keeps the cost of the fine cut linear.
 _PART_POINTS = 300
 # Eigenvectors are weighted by this power of their eigenvalue, so that the coarse structure is cut first.
@@ -57,11 +57,11 @@ def _row_graph(gram: Floats, kind: str, rng: Generator) -> Sparse:
     centred = gram - middle
     centred -= (middle - middle.mean())[:, None]
     axes, squares = principal_axes(centred, _LEADING_AXES, rng)
-    damped = views.damped(centred, axes.T * squares**0.25, _KNEE)
-    plain, flattened = (views.expression(view, kind, _ATOMS) for view in (centred, damped))
-    parts = min(_LEAK_PARTS, len(gram) // 7)
-    weight = views.damped_weight(views.leak(plain, parts, rng), views.leak(flattened, parts, rng))
-    return symmetric(views.blend(plain, flattened, weight))
+    whitened = views.whitened(centred, axes.T * squares**0.25, _WHITENED_AXES)
+    plain, white = (views.expression(view, kind, _ATOMS) for view in (centred, whitened))
+    parts = min(_CONDUCTANCE_PARTS, len(gram) // 7)
+    weight = views.whitened_weight(views.conductance(plain, parts, rng), views.conductance(white, parts, rng))
+    return symmetric(views.blend(plain, white, weight))
 
 
 def _fine_cut(graph: Sparse, size: float, rng: Generator) -> Ints:

@@ -9,7 +9,7 @@ from scipy import fft
 
 from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.resources import spread
+from fedsc.resources import parallel_map
 
 _SCALES, _ANGLES = 3, 8
 _STEP = 2**_SCALES
@@ -41,7 +41,7 @@ def scattering(images: NDArray[Any]) -> Floats:
         features[start : start + size] = (channels / peaks).reshape(len(channels), -1)
 
     starts = range(0, count, size)
-    spread(transform, starts, len(starts), step="Scattering" if count > 1000 else None)
+    parallel_map(transform, starts, len(starts), step="Scattering" if count > 1000 else None)
     return features
 
 

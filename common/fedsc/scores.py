@@ -1,4 +1,4 @@
-"""Agreement with known classes. Nothing else ever looks at them."""
+"""Known classes, and agreement with them. Clustering never looks at them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -24,12 +24,20 @@ class Scores:
         return f"Against the truth: accuracy {self.accuracy:.1%}, NMI {self.nmi:.3f}, ARI {self.ari:.3f}."
 
 
-def class_names(truth: NDArray[Any]) -> NDArray[np.str_]:
-    """Classes as text, so that 1, 1.0 and "1" agree. Unknown ones are empty."""
+def class_name(label: Any) -> str:
+    """A label as text, so that 3, 3.0 and "3" in different files are one class. A missing one is empty."""
+    if isinstance(label, float | np.floating):
+        return "" if np.isnan(label) else str(label).removesuffix(".0")
+    if isinstance(label, bytes):
+        return label.decode(errors="replace").strip()
+    return "" if label is None else str(label).strip()
+
+
+def known_classes(truth: NDArray[Any]) -> NDArray[np.str_]:
+    """The classes to score against. Unknown ones, however they are spelled, are empty."""
     distinct, places = np.unique(np.asarray(truth).astype(str), return_inverse=True)
-    return np.array(["" if name in _UNKNOWN else name.removesuffix(".0") for name in distinct.tolist()])[
-        places
-    ]
+    names = map(class_name, distinct.tolist())
+    return np.array(["" if name in _UNKNOWN else name.removesuffix(".0") for name in names])[places]
 
 
 def score(truth: NDArray[Any], labels: Ints) -> Scores | None:
@@ -37,7 +45,7 @@ def score(truth: NDArray[Any], labels: Ints) -> Scores | None:
     from scipy.optimize import linear_sum_assignment
     from sklearn import metrics
 
-    names = class_names(truth)
+    names = known_classes(truth)
     classes, labels = np.unique(names[names != ""], return_inverse=True)[1], labels[names != ""]
     if not len(classes):
         return None
