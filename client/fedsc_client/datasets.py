@@ -4,7 +4,7 @@ import hashlib
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +12,15 @@ from pydantic import BaseModel, ValidationError
 
 from fedsc.arrays import Ints
 from fedsc.errors import InputError
-from fedsc.io import ReadOptions, Recipe, Table, feature_digest, prepare, read_table
-from fedsc.io.features import name_key, overlap
+from fedsc.io import ReadOptions, Recipe, Table, feature_digest, read_table
+from fedsc.io.features import overlap
+from fedsc.io.layout.by_names import ProtectedColumn
+from fedsc.io.recipes.preparation import prepare_for_job
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.io.table import blocks
 from fedsc.jobs.spec import Clustering, Task
 from fedsc.v1 import job_pb2
-from fedsc.words import listed, quoted
+from fedsc.words import quoted
 from fedsc_client.problems import JobProblem, unquoted
 
 log = logging.getLogger(__name__)
@@ -53,18 +55,19 @@ class Datasets:
         self._options = options
         self._last: tuple[object, Prepared] | None = None
 
-    def read(self, name: str, person_column: str | None = None) -> Table:
-        table = read_table(self.files[name], self._options)
+    def read(self, name: str, person_column: str | None = None, image_size: int | None = None) -> Table:
+        table = read_table(self.files[name], self._options, image_size=image_size)
         if person_column is not None:
             if overlap(table.features, [person_column]):
-                options = self._options.model_copy(update={"drop": (*self._options.drop, person_column)})
+                # It was read as numbers, and long ids are told apart only by their text.
+                options = self._options.changed(drop=(*self._options.drop, person_column))
                 table = read_table(self.files[name], options)
             _people(table, person_column)
         return table
 
     def source(self, name: str, person_column: str | None) -> Source:
         names = self._options.feature_names
-        options = self._options.model_copy(update={"feature_names": names and names.absolute()})
+        options = self._options.changed(feature_names=names and names.absolute())
         return Source(path=self.files[name].absolute(), options=options, person_column=person_column)
 
     def stamp(self) -> object:
@@ -109,11 +112,11 @@ class Datasets:
     def _prepare(self, task: Task, recipe: Recipe, person_column: str | None) -> Prepared:
         table = None
         try:
-            table = self.read(task.dataset, person_column)
-            table = prepare(_as_the_site_reads_it(table, task.features), task.features or None, recipe)
+            table = self.read(task.dataset, person_column, recipe.image_side)
+            table = prepare_for_job(table, task.features, recipe)
             people = None if person_column is None else _people(table, person_column)
-        except JobProblem:
-            raise
+        except ProtectedColumn as error:
+            raise JobProblem(job_pb2.SITE_STATUS_POLICY_DATASET, str(error)) from None
         except InputError as error:
             lacking = table is not None and overlap(table.features, task.features) < len(task.features)
             status = job_pb2.SITE_STATUS_FEATURES_DIFFER if lacking else job_pb2.SITE_STATUS_BAD_DATA
@@ -124,25 +127,6 @@ class Datasets:
             count=table.n_features, digest="" if task.features else feature_digest(table)
         )
         return Prepared(table, recipe, features, _digest(table, people), people)
-
-
-def _as_the_site_reads_it(table: Table, wanted: tuple[str, ...]) -> Table:
-    """A job's feature list may not make features of ids or annotations, nor turn a settled file around."""
-    keys = set(map(name_key, wanted)) - set(map(name_key, table.features or ()))
-    if private := [name for name in table.annotations if name_key(name) in keys]:
-        raise JobProblem(
-            job_pb2.SITE_STATUS_POLICY_DATASET,
-            f"The job lists {listed(private)} among its features, and {table.source} has that as an id or an "
-            "annotation. If it is a feature that may be used, pass --keep NAME.",
-        )
-    return table if table.transposed is None else replace(table, origin=_settled(table))
-
-
-def _settled(table: Table) -> tuple[Path, ReadOptions] | None:
-    if table.origin is None:
-        return None
-    path, options = table.origin
-    return path, options.model_copy(update={"features_in": "rows" if table.transposed else "columns"})
 
 
 def _people(table: Table, column: str) -> Ints:

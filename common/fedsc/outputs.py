@@ -30,16 +30,13 @@ def write_site_outputs(
     # Whoever sees the labels finds the model too, and neither waits on a report.
     save_model(written[1], SavedModel(model, table.features, recipe, table.scaling))
     write_labels(written[0], table.ids, labelling)
-    if h5ad and table.origin is not None:
+    if h5ad and table.path is not None:
         from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 
-        if is_h5ad(table.origin[0]):
+        if is_h5ad(table.path):
             written.append(Path(folder, f"{stem}.labelled.h5ad"))
-            write_labelled_h5ad(table.origin[0], written[-1], labelling)
+            write_labelled_h5ad(table.path, written[-1], labelling)
     if report:
-        truth = table.origin[1].truth if table.origin else None
         written.append(Path(folder, f"{stem}.report.html"))
-        write_text(
-            written[-1], site_report(table, labelling, model.model, recipe, site=site, job=job, truth=truth)
-        )
+        write_text(written[-1], site_report(table, labelling, model.model, recipe, site=site, job=job))
     return written

@@ -2,14 +2,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 from pydantic import ValidationError
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
 
 from fedsc.arrays import dense
 from fedsc.errors import InputError
-from fedsc.io import Recipe, Table, feature_digest, prepare, read_feature_list
+from fedsc.io import ReadOptions, Recipe, Table, feature_digest, prepare, read_feature_list, read_table
 from fedsc.io.feature_list import write_feature_list
+from fedsc.io.federation import read_sites
+from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.io.table import RowNumbers
 
 NAMES = ("TP53", "ENSG00000141510.16", "CD 4", "g10", "g9")
@@ -108,3 +111,51 @@ def test_feature_lists_round_trip_and_forgive_editors(tmp_path):
     path.write_text("a,b,c\n")
     with pytest.raises(InputError, match="one name a line"):
         read_feature_list(path)
+
+
+def test_the_file_is_not_needed_once_read(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("gene,A,B\nTP53,1,2\nMYC,3,4\nbatch,1,2\n")
+    stored = read_table(path)
+    path.unlink()
+    assert prepare(stored, ["MYC", "batch"], Recipe()).rows.tolist() == [[3, 1], [4, 2]]
+    assert prepare(stored, ["B", "A"], Recipe()).rows.tolist() == [[2, 1], [4, 3], [2, 1]]
+
+
+@pytest.mark.parametrize(
+    ("content", "features", "message"),
+    [
+        ("id,batch,a,b\nx,1,1.5,2\ny,2,2.5,3\n", ["a", "batch"], 'lists "batch".*--keep'),
+        ("sample,a,b\nx,1.5,2\ny,2.5,3\n", ["x", "y"], "lacks 2.*--features-in rows"),
+        (",A,B\nTP53,1,2\nMYC,3,4\nEGFR,5,6\nKRAS,7,8\nbatch,1,2\n", ["MYC", "batch"], 'lists "batch"'),
+    ],
+)
+def test_a_jobs_list_uncovers_no_annotation_and_turns_no_settled_file(tmp_path, content, features, message):
+    (tmp_path / "a.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        read_sites({"a": tmp_path / "a.csv"}, ReadOptions(), features, Recipe())
+    cure = ReadOptions(keep=["batch"]) if "batch" in features else ReadOptions(features_in="rows")
+    assert read_sites({"a": tmp_path / "a.csv"}, cure, features, Recipe())["a"].features == tuple(features)
+
+
+def test_a_folder_of_images_is_resized_once(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(200, 150), dtype=np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    rows = read_sites({"a": tmp_path}, ReadOptions(), None, Recipe(kind="images", image_size=8))["a"].rows
+    once = Image.fromarray(pixels / np.float32(255)).resize((8, 8), Image.Resampling.BILINEAR)
+    np.testing.assert_array_equal(rows[0], np.ravel(once))
+
+
+def test_noise_refuses_a_step_that_is_not_known_to_treat_rows_alone():
+    class Later(Recipe):
+        kind: str = "none"
+        rank_genes: bool = False
+
+    require_row_by_row(Later(kind="counts", library_size=5), ReadOptions(impute="zero"))
+    for recipe, reading, step in (
+        (Later(kind="quantiles"), ReadOptions(), "--recipe quantiles"),
+        (Later(rank_genes=True), ReadOptions(), "--rank-genes"),
+        (Later(), ReadOptions().changed(impute="neighbours"), "--impute neighbours"),
+    ):
+        with pytest.raises(InputError, match=step):
+            require_row_by_row(recipe, reading)

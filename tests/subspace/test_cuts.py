@@ -90,3 +90,12 @@ def test_principal_axes_match_the_svd(shape):
     _, values, exact = np.linalg.svd(points)
     np.testing.assert_allclose(squares, values[:5] ** 2, rtol=1e-3)
     np.testing.assert_allclose(np.abs(axes @ exact[:5].T), np.eye(5), atol=1e-2)
+
+
+def test_the_eigensolver_says_when_it_runs_out_of_passes(monkeypatch, caplog):
+    graph = sparse.random_array((400, 400), density=0.02, format="csr", rng=np.random.default_rng(0))
+    spectrum(graph, 4, np.random.default_rng(0))
+    assert not caplog.text
+    monkeypatch.setattr("fedsc.subspace.spectral._MAX_PASSES", 1)
+    spectrum(graph, 4, np.random.default_rng(0))
+    assert "did not converge" in caplog.text

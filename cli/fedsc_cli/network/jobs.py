@@ -13,7 +13,7 @@ from fedsc.io import ReadOptions, Recipe
 from fedsc.wire.names import check_name
 from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
 from fedsc_cli.offline.files import make_folder
-from fedsc_cli.offline.options import FeatureList, with_recipe_flags
+from fedsc_cli.offline.options import FeatureList, count_or_auto, with_recipe_flags
 from fedsc_cli.training.options import with_training_flags
 
 app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
@@ -88,7 +88,7 @@ def create(
         site,
         min_sites,
         deadline_seconds=deadline,
-        n_clusters=_count(clusters),
+        n_clusters=count_or_auto(clusters, "--clusters"),
         seed=seed,
     )
     create_job(admin_route(coordinator, credential, insecure, proxy), spec)
@@ -163,7 +163,9 @@ def recluster(
     from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
     from fedsc_cli.network.job_view import headline
 
-    request = ReclusterJobRequest(name=_name(name), new_name=_name(new), n_clusters=_count(clusters))
+    request = ReclusterJobRequest(
+        name=_name(name), new_name=_name(new), n_clusters=count_or_auto(clusters, "--clusters")
+    )
     with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
         job = admin.ReclusterJob(request, timeout=CALL_SECONDS)
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {new}`.")
@@ -314,13 +316,3 @@ def delete(
 
 def _name(text: str) -> str:
     return check_name(text, "job")
-
-
-def _count(clusters: str) -> int | None:
-    from fedsc.jobs.spec import MAX_CLUSTERS
-
-    if clusters == "auto":
-        return None
-    if not (clusters.isdecimal() and len(clusters) < 9 and 1 <= int(clusters) <= MAX_CLUSTERS):
-        raise InputError(f"--clusters is {clusters!r}. Give a number from 1 to {MAX_CLUSTERS:,}, or auto.")
-    return int(clusters)

@@ -16,8 +16,14 @@ from fedsc.io.limits import size_text
 from fedsc.wire.names import check_name
 from fedsc_cli.network.agent import PolicyPath, State, datasets_from
 from fedsc_cli.network.options import Json
-from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
-from fedsc_cli.offline.privacy import Delta, Epsilon, noise_terms
+from fedsc_cli.offline.options import (
+    Delta,
+    Epsilon,
+    FeatureList,
+    noise_terms,
+    with_reading_flags,
+    with_recipe_flags,
+)
 
 if TYPE_CHECKING:
     from fedsc.jobs.spec import Task
@@ -208,7 +214,7 @@ def _terms(task: "Task") -> str:
 
 
 def _folder(state: Path | None, name: str | None) -> Path:
-    from fedsc.storage.disk import lasting_folder
+    from fedsc.storage.folders import lasting_folder
     from fedsc_cli.network.identity import default_state
 
     if state or name:

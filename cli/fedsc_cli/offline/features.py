@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from fedsc.errors import InputError
-from fedsc.io import ReadOptions, read_feature_list
+from fedsc.io import ReadOptions, read_feature_list, read_table
 from fedsc.io.feature_list import write_feature_list
 from fedsc.io.features import common_features, dates_note, overlap
-from fedsc.io.reading import read_as_stored
-from fedsc.io.recipes.preparation import oriented
+from fedsc.io.layout.by_names import oriented
 from fedsc.words import counted, listed
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
@@ -27,7 +26,7 @@ def export(file: Path, out: Out = None, *, reading: ReadOptions) -> None:
     """Write a file's feature names, one a line. Look at the list before you send it."""
     protect([file], [out] if out else [])
     # Read the wrong way round, the list would be the patients' ids: an open question stops it here.
-    table = oriented(read_as_stored(file, reading), None)
+    table = oriented(read_table(file, reading, gaps=True), None)
     show_notes(table)
     if table.features is None:
         raise InputError(

@@ -1,17 +1,27 @@
 """What every command does with the files that it is given."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import typer
 
 from fedsc.errors import InputError
 from fedsc.io import Table
+from fedsc.words import quoted
+
+_SITES_SHOWN = 20
 
 
 def show_notes(table: Table) -> None:
     for note in table.notes:
         typer.echo(f"{table.source}: {note}", err=True)
+
+
+def show_sites(outcomes: Mapping[str, str]) -> None:
+    for site, outcome in list(outcomes.items())[:_SITES_SHOWN]:
+        typer.echo(f"  {quoted(site)[1:-1]}: {outcome}")
+    if len(outcomes) > _SITES_SHOWN:
+        typer.echo(f"  and {len(outcomes) - _SITES_SHOWN:,} more")
 
 
 def protect(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:

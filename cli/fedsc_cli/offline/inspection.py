@@ -7,14 +7,9 @@ from typing import Annotated
 import typer
 
 from fedsc.arrays import dense
-from fedsc.errors import InputError
-from fedsc.io import ReadOptions, feature_digest, read_feature_list
-from fedsc.io.features import match_features
+from fedsc.io import ReadOptions, feature_digest
 from fedsc.io.formats.detection import detect_format
-from fedsc.io.inspection import suspicions
-from fedsc.io.missing import find_gaps, without_gaps
-from fedsc.io.reading import read_as_stored
-from fedsc.io.recipes.preparation import oriented
+from fedsc.io.inspection import inspect_file
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted
 from fedsc_cli.offline.options import FeatureList, with_reading_flags
@@ -31,21 +26,7 @@ def inspect(
     reading: ReadOptions,
 ) -> None:
     """Show how a file is read, and what is suspect in it."""
-    table, doubts = read_as_stored(file, reading), []
-    if features is not None:
-        wanted = read_feature_list(features)
-        table = oriented(table, wanted, read=read_as_stored)
-        try:
-            match_features(table, wanted)
-            table = table.noting(f"It has all {len(wanted):,} features of {features}.")
-        except InputError as mismatch:
-            doubts.append(str(mismatch))
-    gaps = find_gaps(table)
-    if reading.impute is not None and not gaps.infinite:
-        table = without_gaps(table, reading)
-    elif gaps.message:
-        doubts.append(gaps.message)
-    doubts += suspicions(table)
+    table, missing, doubts = inspect_file(file, reading, features)
     corner = dense(table.rows[:_CORNER, :_CORNER]).astype(float).tolist()
     kind = detect_format(file, reading).name
     layout = {False: "columns", True: "rows", None: "unknown"}[table.transposed]
@@ -57,7 +38,7 @@ def inspect(
             "features": table.n_features,
             "features_in": layout,
             "sparse": table.is_sparse,
-            "missing_cells": gaps.missing,
+            "missing_cells": missing,
             "feature_digest": feature_digest(table),
             "first_ids": list(table.ids[:_CORNER]),
             "first_features": table.features and table.features[:_CORNER],

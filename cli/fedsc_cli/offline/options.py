@@ -1,4 +1,4 @@
-"""The reading flags and the recipe flags, the same on every command that takes them.
+"""The flags that several commands share.
 
 A command declares one keyword-only parameter for each group, and the decorator turns it into flags:
 
@@ -13,23 +13,30 @@ import functools
 import inspect
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
-from pydantic import BaseModel, ValidationError
 
-from fedsc.errors import InputError
+from fedsc.errors import InputError, Model, validated
+from fedsc.federated.settings import DEFAULT_DELTA, MAX_CLUSTERS
 from fedsc.io import ReadOptions, Recipe
+from fedsc.words import quoted
 from fedsc_cli.offline.resources import parse_size
 
 Command = Callable[..., Any]
-Model = TypeVar("Model", bound=BaseModel)
 
 FeatureList = Annotated[
     Path | None,
     typer.Option(
         "--features", metavar="FILE", help="The features to use, one name a line.", rich_help_panel="Recipe"
     ),
+]
+Epsilon = Annotated[
+    float | None,
+    typer.Option(metavar="E", help="Make each upload differentially private. Less is more private."),
+]
+Delta = Annotated[
+    float | None, typer.Option(metavar="D", help=f"With --epsilon. Default: {DEFAULT_DELTA:g}.")
 ]
 
 # Field of the model: (flag, type, metavar, help).
@@ -75,6 +82,19 @@ def with_recipe_flags(command: Command) -> Command:
     return as_flags(command, "recipe", _RECIPE, "Recipe", _recipe)
 
 
+def noise_terms(epsilon: float | None, delta: float | None) -> dict[str, Any]:
+    if epsilon is None and delta is not None:
+        raise InputError("--delta goes with --epsilon. Add that, or leave it out.")
+    return {"epsilon": epsilon, "delta": DEFAULT_DELTA if delta is None else delta}
+
+
+def count_or_auto(text: str, flag: str, most: int = MAX_CLUSTERS) -> int | None:
+    """None for "auto"."""
+    if text != "auto" and not (text.isdecimal() and len(text) < 10 and 1 <= int(text) <= most):
+        raise InputError(f"{flag} takes a whole number or auto, not {quoted(text)}. Give 1 to {most:,}.")
+    return None if text == "auto" else int(text)
+
+
 def _read_options(given: dict[str, Any]) -> ReadOptions:
     if "max_size" in given:
         given["max_size"] = parse_size(given["max_size"], "--max-size")
@@ -99,12 +119,9 @@ def _recipe(given: dict[str, Any]) -> Recipe:
 
 
 def _validated(model: type[Model], given: dict[str, Any], flags: Flags) -> Model:
-    try:
-        return model.model_validate(given)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        where = f"{flags[str(fault['loc'][0])][0]}: " if fault["loc"] else ""
-        raise InputError(f"{where}{fault['msg'].removeprefix('Value error, ')}.") from None
+    return validated(
+        model, given, lambda name, _, fault: f"{flags[name][0]}: {fault}." if name else f"{fault}."
+    )
 
 
 def as_flags(

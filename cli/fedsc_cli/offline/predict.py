@@ -52,7 +52,8 @@ def predict(
         return
     if one_site:
         raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
-    saved, table = load_model(model), read_table(file, reading)
+    saved = load_model(model)
+    table = read_table(file, reading, image_size=saved.recipe.image_side)
     if h5ad is not None:
         from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 

@@ -1,6 +1,5 @@
 """`fedsc split`."""
 
-import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,15 +8,13 @@ import typer
 
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, read_table
-from fedsc.io.dealing import deal, write_part
+from fedsc.io.dealing import deal, deal_by, truth_column, write_part
+from fedsc.io.layout.by_names import oriented
 from fedsc.io.layout.vocabulary import names_labels
-from fedsc.io.recipes.preparation import oriented
 from fedsc.scores import known_classes
 from fedsc.words import counted, listed, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
-
-_USUAL_TRUTHS = ("y", "label", "labels", "class", "target", "truth", "gnd", "folder")
 
 
 @with_reading_flags
@@ -44,28 +41,16 @@ def split(
         raise InputError("Pass either --sites N, perhaps with --classes-per-site, or --by NAME.")
     if kind not in (None, "csv", "npz"):
         raise InputError(f"--format {quoted(kind)} is not known. Choose csv or npz.")
-    table = oriented(
-        read_table(file, reading.model_copy(update={"drop": (*reading.drop, *([by] if by else []))})), None
-    )
+    table = oriented(read_table(file, reading.changed(drop=(*reading.drop, *([by] if by else [])))), None)
     show_notes(table)
-    truth = reading.truth or next((name for name in table.annotations if name.lower() in _USUAL_TRUTHS), None)
+    truth = truth_column(table)
     if classes_per_site and truth is None:
         raise InputError("--classes-per-site needs the known classes. Name their column with --truth.")
     classes = np.zeros(table.n_rows) if truth is None else known_classes(table.column(truth))
-    if sites is not None:
-        if sites > table.n_rows:
-            raise InputError(
-                f"{counted(table.n_rows, 'row')} are too few for {sites:,} sites. Lower --sites."
-            )
-        places = deal(classes, sites, classes_per_site, np.random.default_rng(seed))
-        names = [f"site-{site + 1:0{len(str(sites))}}" for site in range(sites)]
+    if sites is None:
+        names, places = deal_by(table, by or "")
     else:
-        values, places = np.unique(known_classes(table.column(by or "")), return_inverse=True)
-        names = ["site-" + (re.sub(r"[^\w-]+", "_", value)[:50] or "unknown") for value in values.tolist()]
-        if len({name.casefold() for name in names}) < len(names):
-            raise InputError(
-                f"Some values of {quoted(by)} would share a file name: {listed(values)}. Rename them."
-            )
+        names, places = deal(classes, sites, classes_per_site, np.random.default_rng(seed))
 
     kind = kind or ("csv" if table.features and not table.is_sparse else "npz")
     paths = [out / f"{name}.{kind}" for name in names]

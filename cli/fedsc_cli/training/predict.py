@@ -18,7 +18,8 @@ def predict_classes(
     """Write `id,label,confidence,domain`. `one_site` says that the file's rows come from one site."""
     protect([model, file], [out])
     trained = load_model(model)
-    table = prepare(read_table(file, reading), trained.spec.features, trained.spec.recipe)
+    table = read_table(file, reading, image_size=trained.spec.recipe.image_side)
+    table = prepare(table, trained.spec.features, trained.spec.recipe)
     show_notes(table)
     truth = class_names(table.column(reading.truth), table.source) if reading.truth else None
     found = predict(trained, table.rows, one_site=one_site, source=table.source)

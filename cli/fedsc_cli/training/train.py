@@ -1,24 +1,24 @@
 """`fedsc train`."""
 
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.progress import Progress
 
 from fedsc.errors import InputError
-from fedsc.fedcg.site import class_names, site_data
-from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
-from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
-from fedsc.io.features import shared_order
+from fedsc.fedcg.site import SiteData, training_job
+from fedsc.fedcg.spec import MAX_DOMAINS, TrainingSpec
+from fedsc.fedcg.state import SiteScore, TrainingState
+from fedsc.io import ReadOptions, Recipe, read_feature_list
 from fedsc.io.federation import read_sites, site_files
-from fedsc.report.training import OUTPUTS
-from fedsc.words import quoted
-from fedsc_cli.offline.files import protect, show_notes
-from fedsc_cli.offline.options import FeatureList, with_reading_flags, with_recipe_flags
+from fedsc.report.training import MODEL, OUTPUTS, write_outputs
+from fedsc.words import counted
+from fedsc_cli.offline.files import make_folder, protect, show_notes, show_sites
+from fedsc_cli.offline.options import FeatureList, count_or_auto, with_reading_flags, with_recipe_flags
 from fedsc_cli.training.options import parse_image_shape, with_training_flags
-from fedsc_cli.training.running import run_job, show_result
 
 _DOMAINS = TrainingSpec.model_fields["n_domains"].default
 
@@ -45,9 +45,8 @@ def train(
     """Train a classifier over labelled sites in one process (FedCG). --truth names the column of labels."""
     if reading.truth is None:
         raise InputError("Training needs labels. Pass --truth NAME, the column that holds each row's class.")
-    if not re.fullmatch(r"auto|[0-9]{1,9}", domains):
-        raise InputError(f"--domains takes a whole number or auto, not {quoted(domains)}.")
-    chosen: dict[str, Any] = {"start": "fedsc"} if domains == "auto" else {"n_domains": int(domains)}
+    count = count_or_auto(domains, "--domains", MAX_DOMAINS)
+    chosen: dict[str, Any] = {"start": "fedsc"} if count is None else {"n_domains": count}
     options = chosen | training | {"recipe": recipe}
     TrainingSpec.checked(classes=("0", "1"), n_features=1, **options)  # before any file is read
     protect(files, (out / name for name in OUTPUTS))
@@ -55,26 +54,40 @@ def train(
     tables = read_sites(site_files(files), reading, read_feature_list(features) if features else None, recipe)
     for table in tables.values():
         show_notes(table)
-    first = next(iter(tables.values()))
-    spec = TrainingSpec.checked(
-        classes=_classes(tables, reading.truth),
-        n_features=first.n_features,
-        features=first.features,
-        image_shape=first.image_shape if image_shape is None else parse_image_shape(image_shape),
-        **options,
-    )
-    sites = {
-        site: site_data(spec, table.rows, table.column(reading.truth), source=table.source)
-        for site, table in tables.items()
-    }
-    show_result(run_job(spec, sites, out, choose_domains=domains == "auto"), out)
+    if image_shape is not None:
+        options["image_shape"] = parse_image_shape(image_shape)
+    _show(_run(*training_job(tables, reading.truth, options), out, count is None), out)
 
 
-def _classes(tables: Mapping[str, Table], truth: str) -> list[str]:
-    names = {name for table in tables.values() for name in class_names(table.column(truth), table.source)}
-    if not 2 <= len(names) <= MAX_CLASSES:
-        raise InputError(
-            f"Training needs 2 to {MAX_CLASSES:,} classes, and column {quoted(truth)} has {len(names):,}. "
-            "Give --truth a column of classes."
+def _run(spec: TrainingSpec, sites: Mapping[str, SiteData], out: Path, choose_domains: bool) -> TrainingState:
+    from fedsc.fedcg.simulation import simulate
+
+    make_folder(out)
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:
+        task = progress.add_task(f"Training {spec.method}", total=spec.rounds)
+        state = simulate(
+            spec,
+            sites,
+            choose_domains=choose_domains,
+            on_round=lambda state: progress.update(task, completed=len(state.history)),
         )
-    return shared_order(sorted(names))
+    write_outputs(state, out)
+    return state
+
+
+def _show(state: TrainingState, out: Path) -> None:
+    spec, scores = state.spec, state.scores or {}
+    rounds = counted(spec.rounds, "round")
+    domains = f" with {counted(spec.n_domains, 'domain')}" if spec.has_domains else ""
+    typer.echo(f"Trained {spec.method}{domains} for {rounds} at {counted(len(scores), 'site')}.")
+    show_sites({site: _outcome(score) for site, score in scores.items()})
+    if state.accuracy is not None:
+        typer.echo(f"Held-out accuracy: {state.accuracy:.1%}")
+    typer.echo(f"The model is {out / MODEL}. Open {out / 'report.html'}.")
+
+
+def _outcome(score: SiteScore) -> str:
+    if score.accuracy is not None:
+        return f"{score.accuracy:.1%} of {counted(score.held_out, 'held-out row')}"
+    return "no held-out rows" if score.training_rows else "too few rows to take part"

@@ -87,7 +87,7 @@ class TrainingRunner:
     def _join(self, job: Notice, task: Task, prepared: Prepared) -> _Joined:
         joined, table = self._joined.get(prepared), prepared.table
         if joined is None or joined.job_id != job.id:
-            truth = table.origin[1].truth if table.origin else None
+            truth = table.options.truth
             if truth is None:
                 raise InputError("Training needs labels. Run the agent with --truth NAME, their column.")
             spec = task.training_spec(table.n_features)

@@ -1,7 +1,7 @@
 """A site's rows and labels, checked against a job and split into training and held-out rows."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,11 @@ import numpy as np
 from fedsc.arrays import Ints, Rows, dense
 from fedsc.errors import InputError
 from fedsc.fedcg.layout import Array, Weights
-from fedsc.fedcg.spec import TrainingSpec
-from fedsc.io.table import blocks
+from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
+from fedsc.io.features import shared_order
+from fedsc.io.table import Table, blocks
 from fedsc.scores import class_name
-from fedsc.words import listed
+from fedsc.words import listed, quoted
 
 # Squares of such values still fit in float64.
 _LARGEST_VALUE = 1e99
@@ -45,6 +46,25 @@ def site_data(spec: TrainingSpec, rows: Rows, labels: Any, *, source: str = "The
             "Correct the labels, or add them to the job."
         )
     return SiteData(rows, np.array([places[name] for name in names], np.int64))
+
+
+def training_job(
+    tables: Mapping[str, Table], truth: str, settings: Mapping[str, Any]
+) -> tuple[TrainingSpec, dict[str, SiteData]]:
+    """The job that trains on these prepared tables. They give its classes and its features."""
+    names = {name for table in tables.values() for name in class_names(table.column(truth), table.source)}
+    if not 2 <= len(names) <= MAX_CLASSES:
+        raise InputError(
+            f"Training needs 2 to {MAX_CLASSES:,} classes, and column {quoted(truth)} has {len(names):,}. "
+            "Give --truth a column of classes."
+        )
+    first = next(iter(tables.values()))
+    found = {"n_features": first.n_features, "features": first.features, "image_shape": first.image_shape}
+    spec = TrainingSpec.checked(classes=shared_order(sorted(names)), **{**found, **settings})
+    return spec, {
+        site: site_data(spec, table.rows, table.column(truth), source=table.source)
+        for site, table in tables.items()
+    }
 
 
 def class_names(labels: Iterable[Any], source: str) -> list[str]:

@@ -3,9 +3,9 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from fedsc.errors import InputError
+from fedsc.errors import validated
 from fedsc.io.recipes.recipe import Recipe
 
 Method = Literal["fedcg", "fedcg-no-graph", "fedcg-paper", "fedavg", "fedavg-wide"]
@@ -61,14 +61,11 @@ class TrainingSpec(BaseModel):
     @classmethod
     def checked(cls, **fields: Any) -> Self:
         """The constructor, but it raises an InputError of one sentence."""
-        try:
-            return cls(**fields)
-        except ValidationError as error:
-            fault = error.errors()[0]
-            text = fault["msg"].removeprefix("Value error, ")
-            if fault["loc"]:
-                text = f"{fault['loc'][0]} cannot be {fault['input']!r:.60}. {text}"
-            raise InputError(f"{text}.") from None
+
+        def word(name: str, value: Any, fault: str) -> str:
+            return f"{name} cannot be {value!r:.60}. {fault}." if name else f"{fault}."
+
+        return validated(cls, fields, word)
 
     @model_validator(mode="after")
     def _check_parts_agree(self) -> Self:

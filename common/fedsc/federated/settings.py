@@ -11,6 +11,7 @@ METHODS: tuple[str, ...] = get_args(Method)
 Affinity = Literal["ssc", "tsc"]
 AFFINITIES: tuple[str, ...] = get_args(Affinity)
 DEFAULT_DELTA = 1e-5
+MAX_CLUSTERS = 10_000
 # Outside these, noise either drowns every site or protects no one, and the accounting loses its precision.
 _EPSILONS = (0.001, 100.0)
 _DELTAS = (1e-30, 0.01)

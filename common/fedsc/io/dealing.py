@@ -1,5 +1,6 @@
 """Dealing one table out to pretend sites, for trials."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,36 @@ from fedsc.arrays import Ints, dense
 from fedsc.errors import InputError
 from fedsc.io.labels import write_csv
 from fedsc.io.table import Table, blocks
+from fedsc.scores import known_classes
 from fedsc.storage.atomic import replacing
-from fedsc.words import counted
+from fedsc.words import counted, listed, quoted
+
+_USUAL_TRUTHS = ("y", "label", "labels", "class", "target", "truth", "gnd", "folder")
 
 
-def deal(classes: NDArray[Any], n_sites: int, classes_per_site: int | None, rng: Generator) -> Ints:
-    """Each row's site. A class's rows go in equal shares to the sites that hold it."""
+def truth_column(table: Table) -> str | None:
+    usual = (name for name in table.annotations if name.lower() in _USUAL_TRUTHS)
+    return table.options.truth or next(usual, None)
+
+
+def deal_by(table: Table, column: str) -> tuple[list[str], Ints]:
+    """One site for each value of a column: the sites' names, and each row's site."""
+    values, sites = np.unique(known_classes(table.column(column)), return_inverse=True)
+    names = ["site-" + (re.sub(r"[^\w-]+", "_", value)[:50] or "unknown") for value in values.tolist()]
+    if len({name.casefold() for name in names}) < len(names):
+        raise InputError(
+            f"Some values of {quoted(column)} would share a file name: {listed(values)}. Rename them."
+        )
+    return names, sites
+
+
+def deal(
+    classes: NDArray[Any], n_sites: int, classes_per_site: int | None, rng: Generator
+) -> tuple[list[str], Ints]:
+    """The sites' names, and each row's site. A class's rows go in equal shares to the sites that hold it."""
+    too_few = InputError(f"{counted(len(classes), 'row')} are too few for {n_sites:,} sites. Lower --sites.")
+    if n_sites > len(classes):
+        raise too_few
     places = np.unique(classes, return_inverse=True)[1]
     count = int(places.max()) + 1
     each = min(classes_per_site or count, count)
@@ -37,8 +62,8 @@ def deal(classes: NDArray[Any], n_sites: int, classes_per_site: int | None, rng:
         members = rng.permutation(np.flatnonzero(places == place))
         sites[members] = np.resize(holders, len(members))
     if len(np.unique(sites)) < n_sites:
-        raise InputError(f"{counted(len(classes), 'row')} are too few for {n_sites:,} sites. Lower --sites.")
-    return sites
+        raise too_few
+    return [f"site-{site + 1:0{len(str(n_sites))}}" for site in range(n_sites)], sites
 
 
 def write_part(path: Path, table: Table, members: Ints, truth: dict[str, NDArray[Any]]) -> None:

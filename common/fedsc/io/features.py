@@ -91,6 +91,10 @@ def match_features(table: Table, wanted: Sequence[str]) -> list[int]:
             f"{table.source} lacks {len(absent):,} of the job's {counted(len(wanted), 'feature')}: "
             f"{listed(absent)}. Add them, or agree on a list with `fedsc features common`."
         )
+        if overlap(table.ids, absent) > len(wanted) // 2:
+            faults.append(
+                f"They name its rows: try --features-in {'columns' if table.transposed else 'rows'}."
+            )
     if twice := [name for name in repeated(names) if name_key(name) in needed]:
         faults.append(
             f"{table.source} repeats the feature names {listed(twice)} (letter case, spaces and Ensembl "

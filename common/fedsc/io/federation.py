@@ -5,9 +5,10 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.io.features import feature_digest, name_key, overlap
+from fedsc.io.layout.by_names import settled
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import read_table
-from fedsc.io.recipes.preparation import oriented, prepare
+from fedsc.io.recipes.preparation import prepare_for_job
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
@@ -30,12 +31,13 @@ def read_sites(
     files: Mapping[str, Path], options: ReadOptions, features: Sequence[str] | None, recipe: Recipe
 ) -> dict[str, Table]:
     """Each site's prepared table. Raises InputError unless all have the same features."""
-    tables = {site: read_table(file, options) for site, file in files.items()}
+    tables = {
+        site: settled(read_table(file, options, image_size=recipe.image_side), features)
+        for site, file in files.items()
+    }
     names = None if features else _evident_features(list(tables.values()))
     for site, table in tables.items():
-        tables[site] = prepare(
-            table if table.transposed is not None else oriented(table, names), features, recipe
-        )
+        tables[site] = prepare_for_job(settled(table, names), features, recipe)
     first, *others = tables.values()
     for other in others:
         if feature_digest(other) != feature_digest(first):

@@ -7,15 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fedsc.io.missing import without_gaps
-from fedsc.io.options import ReadOptions
+from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.io.reading import finished
 from fedsc.io.table import RowNumbers, Table
 
 _SOURCE = "the frame"
-_DEFAULTS = ReadOptions()
 
 
-def from_frame(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
+def from_frame(frame: Any, options: ReadOptions = DEFAULTS) -> Table:
     """The frame's columns get roles as a file's do. Its index gives the ids, unless it only counts."""
     from fedsc.io.layout.grid import grid_from_columns
     from fedsc.io.layout.roles import table_from_grid
@@ -33,9 +32,8 @@ def from_frame(frame: Any, options: ReadOptions = _DEFAULTS) -> Table:
         columns = [_values(column) for _, column in frame.items()]
         if options.features_in == "rows" and not counting:
             names, columns, counting = ["", *names], [np.array(ids, object), *columns], True
-        table = table_from_grid(
-            grid_from_columns(names, columns, _SOURCE, options), options, transposed=False
-        )
+        grid = grid_from_columns(names, columns, _SOURCE, options)
+        table = table_from_grid(replace(grid, transposed=False), options)
         if not counting and options.id_column is None:
             table = replace(table, ids=ids)
     return without_gaps(finished(replace(table, source=_SOURCE), options), options)

@@ -1,10 +1,18 @@
 """What is suspect in a table's values."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
 from fedsc.arrays import dense
+from fedsc.errors import InputError
+from fedsc.io.feature_list import read_feature_list
+from fedsc.io.features import match_features
+from fedsc.io.layout.by_names import guarded, oriented, settled
+from fedsc.io.missing import find_gaps, without_gaps
+from fedsc.io.options import ReadOptions
+from fedsc.io.reading import read_table
 from fedsc.io.table import Table, blocks
 from fedsc.words import counted, listed, quoted
 
@@ -14,7 +22,26 @@ _DOMINANT_SHARE = 0.9
 _CODES = (-999, -9999, -99, 9999, 99999)
 
 
-def suspicions(table: Table) -> Iterator[str]:
+def inspect_file(path: Path, options: ReadOptions, feature_list: Path | None) -> tuple[Table, int, list[str]]:
+    """The table, how many cells the file lacks, and what is suspect. Only an unreadable file is refused."""
+    table, doubts = read_table(path, options, gaps=True), []
+    if feature_list is not None:
+        wanted = read_feature_list(feature_list)
+        table = oriented(settled(table, wanted), None)
+        try:
+            match_features(guarded(table, wanted), wanted)
+            table = table.noting(f"It has all {len(wanted):,} features of {feature_list}.")
+        except InputError as mismatch:
+            doubts.append(str(mismatch))
+    gaps = find_gaps(table)
+    if options.impute is not None and not gaps.infinite:
+        table = without_gaps(table, options)
+    elif gaps.message:
+        doubts.append(gaps.message)
+    return table, gaps.missing, [*doubts, *_suspicions(table)]
+
+
+def _suspicions(table: Table) -> Iterator[str]:
     """Plain sentences. Those about features are judged from a sample of a large table."""
     rows, names = table.rows, table.features or [str(at + 1) for at in range(table.n_features)]
     blank = np.concatenate([np.asarray((rows[block] != 0).sum(axis=1)) == 0 for block in blocks(rows)])

@@ -36,3 +36,9 @@ class ReadOptions(BaseModel):
     matrix: str | None = None
     #: The most bytes that the table may take in memory. None is half of the machine's memory.
     max_size: int | None = Field(default=None, gt=0)
+
+    def changed(self, **fields: object) -> "ReadOptions":
+        return self.model_copy(update=fields)
+
+
+DEFAULTS = ReadOptions()

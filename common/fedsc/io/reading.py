@@ -4,7 +4,9 @@ import importlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,34 +14,41 @@ from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
 from fedsc.io.features import dates_note, name_key, repeated
+from fedsc.io.formats.detection import detect_format
+from fedsc.io.layout.by_names import ORIENTATION_QUESTION
 from fedsc.io.missing import with_codes_missing, without_gaps
-from fedsc.io.options import ReadOptions
+from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.io.text import readable
 from fedsc.words import counted, listed, quoted
 
-ORIENTATION_QUESTION = (
-    "Nothing says whether the features are the file's columns or its rows. "
-    "Pass --features-in columns or --features-in rows."
-)
-_DEFAULTS = ReadOptions()
+if TYPE_CHECKING:
+    from fedsc.io.layout.grid import Grid
 
 
-def read_table(path: Path | str, options: ReadOptions = _DEFAULTS) -> Table:
-    """Read a file or folder in any known format. Missing cells are refused, or filled on request."""
-    return without_gaps(read_as_stored(Path(path), options), options)
+def read_table(
+    path: Path | str, options: ReadOptions = DEFAULTS, *, image_size: int | None = None, gaps: bool = False
+) -> Table:
+    """Read a file or folder in any known format. Missing cells are refused, filled, or with `gaps` NaN.
 
-
-def read_as_stored(path: Path, options: ReadOptions) -> Table:
-    """`read_table`, but missing cells stay NaN."""
-    from fedsc.io.formats.detection import detect_format
-
+    A folder of images is read at `image_size`, the recipe's, since resizing twice would blur.
+    """
+    path = Path(path)
     with readable(path, "a table"):
         found = detect_format(path, options)
     reader = importlib.import_module(f"fedsc.io.formats.{found.module}")
+    sized = {"side": image_size} if found.module == "image_folder" else {}
     with readable(path, found.name):
-        table: Table = reader.read(path, options)
-    return finished(replace(table, source=str(path), origin=(path, options)), options)
+        return _laid_out(reader.read(path, options, **sized), path, gaps, options)
+
+
+def _laid_out(stored: "Grid | Table", path: Path, gaps: bool, options: ReadOptions) -> Table:
+    if not isinstance(stored, Table):
+        from fedsc.io.layout.roles import table_from_grid
+
+        stored = replace(table_from_grid(stored, options), lay_out=partial(_laid_out, stored, path, gaps))
+    table = finished(replace(stored, source=str(path), path=path, options=options), options)
+    return table if gaps else without_gaps(table, options)
 
 
 def finished(table: Table, options: ReadOptions) -> Table:

@@ -1,6 +1,6 @@
 """The one type that every reader gives."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, overload
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
-from fedsc.io.options import ReadOptions
+from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.words import listed, quoted
 
 _BLOCK_CELLS = 1 << 22
@@ -65,8 +65,10 @@ class Table:
 
     #: How messages name the table.
     source: str = "the table"
-    #: The file and the options that it was read with, so that a job's feature names can correct the reading.
-    origin: tuple[Path, ReadOptions] | None = None
+    path: Path | None = None
+    options: ReadOptions = DEFAULTS
+    #: The same cells under other options, from memory. None where roles are fixed, and after `prepare`.
+    lay_out: Callable[[ReadOptions], "Table"] | None = None
     #: Whether the file stores one feature a line. None while nothing settles it; `prepare` then asks.
     transposed: bool | None = False
     #: The file's line for each stored row, for messages.

@@ -9,14 +9,13 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from fedsc.errors import InputError
 from fedsc.fedcg.spec import TrainingSpec
-from fedsc.federated.settings import DEFAULT_DELTA, CentralSettings, LocalSettings
+from fedsc.federated.settings import DEFAULT_DELTA, MAX_CLUSTERS, CentralSettings, LocalSettings
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.wire.names import check_name
 
 DEFAULT_DATASET = "default"
 MAX_SITES = 10_000
-MAX_CLUSTERS = 10_000
 #: A task travels whole, inside gRPC's 4 MiB for a message.
 MAX_TASK_BYTES = 3 << 20
 DEFAULT_ROUND_SECONDS = 300.0

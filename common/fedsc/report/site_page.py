@@ -29,16 +29,9 @@ class _Cluster:
 
 
 def site_report(
-    table: Table,
-    labelling: Labelling,
-    model: GlobalModel,
-    recipe: Recipe,
-    *,
-    site: str,
-    job: str,
-    truth: str | None,
+    table: Table, labelling: Labelling, model: GlobalModel, recipe: Recipe, *, site: str, job: str
 ) -> str:
-    labels, confidence = labelling.labels, labelling.confidence
+    labels, confidence, truth = labelling.labels, labelling.confidence, table.options.truth
     sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
     classes = None if truth is None else known_classes(table.column(truth))
     means, contrasts = row_contrasts(table.rows, labels, model.n_clusters)

@@ -1,1 +1,1 @@
-"""One reader a format. Each has `read(path, options) -> Table`, and loads its library when it is used."""
+"""One reader a format. `read(path, options)` gives a Grid, or a Table where the format fixes every role."""

@@ -3,22 +3,21 @@
 import csv
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
-from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'])*'|"[^"]*"|[^\s{]+)\s*(.+)""", re.IGNORECASE)
 _PAIR = re.compile(r"""(\d+)\s+('(?:\\.|[^'])*'|"[^"]*"|[^,}]+)""")
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     stripped = ((number, line.strip()) for number, line in enumerate(text_lines(path, options), 1))
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     names: list[str] = []
@@ -36,9 +35,9 @@ def read(path: Path, options: ReadOptions) -> Table:
     if not names:
         raise InputError(f"{path} starts as ARFF but declares no @attribute. Check that it is whole.")
     layout = given_layout(names, _records(lines, defaults, path), path, options)
-    verbatim = options.model_copy(update={"drop": (*options.drop, *(names[place] for place in nominal))})
-    grid = grid_from_layout(layout, path, verbatim, NumberReader(options.model_copy(update={"decimal": "."})))
-    return table_from_grid(grid, options, transposed=False, details=nominal)
+    verbatim = options.changed(drop=(*options.drop, *(names[place] for place in nominal)))
+    grid = grid_from_layout(layout, path, verbatim, NumberReader(options.changed(decimal=".")))
+    return replace(grid, transposed=False, details=nominal)
 
 
 def _records(lines: Iterator[tuple[int, str]], defaults: list[str], path: Path) -> Iterator[Record]:

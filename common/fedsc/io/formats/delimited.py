@@ -4,22 +4,21 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, find_layout
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
-from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 
 _HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 4 << 20, 30, 4000
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     lines = text_lines(path, options)
     head, size = [], 0
     for line in lines:
@@ -34,7 +33,7 @@ def read(path: Path, options: ReadOptions) -> Table:
     layout = find_layout(records(chain(head, lines), separator, path), path, options)
     grid = grid_from_layout(layout, path, options, NumberReader(options, dot_may_group=separator == ";"))
     feature_counts = {"geneid", "chr", "start", "end", "strand"} <= set(map(str.lower, grid.header or ()))
-    return table_from_grid(grid, options, transposed=feature_counts or None)
+    return replace(grid, transposed=feature_counts or None)
 
 
 def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Record]:

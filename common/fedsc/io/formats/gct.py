@@ -1,22 +1,20 @@
 """The Broad Institute's GCT 1.2 and 1.3."""
 
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
 from fedsc.io.formats.delimited import records
-from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import given_layout
 from fedsc.io.layout.numbers import NumberReader
-from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     filled = (r for r in records(text_lines(path, options), options.separator or "\t", path) if any(r[1]))
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
@@ -32,19 +30,13 @@ def read(path: Path, options: ReadOptions) -> Table:
     }
     layout = given_layout(header, filled, path, options)
     layout.side_rows.update(side_rows)
-    details = header[1 : 1 + n_details]
-    keep = tuple(
-        name for name in header[1 + n_details :] if name_key(name) not in map(name_key, options.drop)
-    )
-    reading = options.model_copy(
-        update={"id_column": options.id_column or header[0] or "1", "keep": keep + options.keep}
-    )
-    grid = grid_from_layout(
-        layout, path, reading.model_copy(update={"drop": (*options.drop, *details)}), NumberReader(options)
-    )
+    details, keep = header[1 : 1 + n_details], tuple(header[1 + n_details :])
+    id_column = options.id_column or header[0] or "1"
+    verbatim = options.changed(id_column=id_column, drop=(*options.drop, *details))
+    grid = grid_from_layout(layout, path, verbatim, NumberReader(options))
     if grid.values.shape != (n_features, 1 + n_details + n_samples):
         raise InputError(
             f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} "
             f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
-    return table_from_grid(grid, reading, transposed=True, details=range(1, 1 + n_details))
+    return replace(grid, transposed=True, id_column=id_column, details=range(1, 1 + n_details), keep=keep)

@@ -1,22 +1,21 @@
 """A series matrix from NCBI's Gene Expression Omnibus."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.io.formats.delimited import records
-from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
-from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 from fedsc.io.text import text_lines
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     # The prose about the series is of no use here, and its quotes do not always pair.
     lines = ("\n" if line.startswith("!Series_") else _paired(line) for line in text_lines(path, options))
     filled = (record for record in records(lines, options.separator or "\t", path) if any(record[1]))
@@ -39,9 +38,7 @@ def read(path: Path, options: ReadOptions) -> Table:
         )
     layout = given_layout(header[1], (r for part in ([first], table) for r in part), path, options)
     layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
-    return table_from_grid(
-        grid_from_layout(layout, path, options, NumberReader(options)), options, transposed=True
-    )
+    return replace(grid_from_layout(layout, path, options, NumberReader(options)), transposed=True)
 
 
 def _paired(line: str) -> str:

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from fedsc.arrays import Rows
 from fedsc.errors import InputError
+from fedsc.io.formats.hdf5 import load
 from fedsc.io.formats.tenx import with_genes
-from fedsc.io.hdf5 import load
 from fedsc.io.layout.arrays import array_table, texts
 from fedsc.io.limits import require_shape
 from fedsc.io.options import ReadOptions

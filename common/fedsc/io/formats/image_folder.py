@@ -12,7 +12,6 @@ from fedsc.errors import InputError
 from fedsc.io.features import shared_order
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.recipes.images import resized
 from fedsc.io.table import Table
 from fedsc.io.text import readable
 from fedsc.words import counted, listed
@@ -53,6 +52,14 @@ def read(path: Path, options: ReadOptions, side: int | None = None) -> Table:
     folders_of = np.array([name.rpartition("/")[0] for name in names], object)
     annotations = {"folder": folders_of} if any(folders_of) else {}
     return Table(rows=rows, ids=names, notes=tuple(notes), annotations=annotations, image_shape=shape)
+
+
+def resized(image: Floats, shape: tuple[int, int]) -> Floats:
+    if image.shape == shape:
+        return image
+    return np.asarray(
+        Image.fromarray(image.astype(np.float32)).resize(shape[::-1], Image.Resampling.BILINEAR)
+    )
 
 
 def _open(path: Path) -> Image.Image:

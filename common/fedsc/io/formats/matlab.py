@@ -13,7 +13,7 @@ import numpy as np
 from scipy import io, sparse
 
 from fedsc.errors import InputError
-from fedsc.io.hdf5 import load
+from fedsc.io.formats.hdf5 import load
 from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room, require_shape
 from fedsc.io.options import ReadOptions

@@ -8,14 +8,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from fedsc.io.layout.grid import grid_from_columns
-from fedsc.io.layout.roles import table_from_grid
+from fedsc.io.layout.grid import Grid, grid_from_columns
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     with pq.ParquetFile(path) as file:
         about = file.metadata
         groups = [about.row_group(group) for group in range(about.num_row_groups)]
@@ -35,7 +33,7 @@ def read(path: Path, options: ReadOptions) -> Table:
         for suffix, values in _plain_columns(column):
             names.append("" if name == "__index_level_0__" else name + suffix)
             columns.append(values)
-    return table_from_grid(grid_from_columns(names, columns, path, options), options)
+    return grid_from_columns(names, columns, path, options)
 
 
 def _plain_columns(column: Any) -> list[tuple[str, NDArray[Any]]]:

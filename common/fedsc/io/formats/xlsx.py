@@ -11,20 +11,18 @@ from typing import Any
 import openpyxl
 
 from fedsc.errors import InputError
-from fedsc.io.layout.grid import grid_from_layout
+from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, find_layout
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
-from fedsc.io.layout.roles import table_from_grid
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table
 from fedsc.words import listed, quoted
 
 _HEAD_ROWS = 200
 _LAST_ROW = 1 << 20
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions) -> Grid:
     require_room_to_unzip(path, options)
     with path.open("rb") as file, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions, which hold no cells
@@ -36,7 +34,7 @@ def read(path: Path, options: ReadOptions) -> Table:
                 grid.notes.insert(0, f"Read the sheet {quoted(sheet.title)}. Pass --matrix NAME for another.")
         if (grid.values != grid.values).sum() > grid.words.sum():
             _refuse_uncomputed_formulas(file, sheet.title, path)
-    return table_from_grid(grid, options)
+    return grid
 
 
 def _choose_sheet(book: Any, path: Path, options: ReadOptions) -> Any:

@@ -1,7 +1,7 @@
 """A table's cells before its columns have roles: as numbers, and as text where that may matter."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -41,6 +41,13 @@ class Grid:
     lines: Ints | None = None
     notes: list[str] = field(default_factory=list)
     side_rows: dict[str, list[str]] = field(default_factory=dict)
+    # What the format itself says. The user's options come first.
+    #: Whether the file has one feature a line.
+    transposed: bool | None = None
+    id_column: str | None = None
+    #: The columns that are annotations, and the names of those that are values whatever they look like.
+    details: Collection[int] = ()
+    keep: tuple[str, ...] = ()
 
     def name(self, column: int) -> str:
         """A column with no heading goes by its number, from 1."""

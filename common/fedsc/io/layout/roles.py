@@ -1,7 +1,6 @@
 """Telling a grid's ids, annotations and features apart."""
 
 import re
-from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -26,17 +25,15 @@ _DRESSED = re.compile(
 _DATE = re.compile(r"\d{1,4}([./])\d\d?\1\d{1,4}|\d+(\.\d+){3}")
 
 
-def table_from_grid(
-    grid: Grid, options: ReadOptions, *, transposed: bool | None = None, details: Collection[int] = ()
-) -> Table:
-    """`transposed` and `details` (columns of annotation) are what the format says. The user comes first."""
+def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
     size, width = grid.values.shape
     keys = [name_key(grid.name(column)) for column in range(width)]
-    id_column = _find(grid, keys, options.id_column, "--id-column") if options.id_column else None
+    id_name = options.id_column or grid.id_column
+    id_column = _find(grid, keys, id_name, "--id-column") if id_name else None
     if options.truth and not any(name_key(name) == name_key(options.truth) for name in grid.side_rows):
         _find(grid, keys, options.truth, "--truth")
     on_request = {name_key(name) for name in (*options.drop, options.truth) if name}
-    insisted = set(map(name_key, options.keep))
+    insisted = set(map(name_key, (*grid.keep, *options.keep)))
     if "x" in keys and "y" in keys and not grid.words[keys.index("y")]:
         insisted.add("y")  # a coordinate, not a label
     counts = size - np.isnan(grid.values).sum(axis=0)
@@ -45,7 +42,7 @@ def table_from_grid(
     for column, key in enumerate(keys):
         if column == id_column or key in on_request:
             left_out[column] = "request"
-        elif column in details and key not in insisted:
+        elif column in grid.details and key not in insisted:
             left_out[column] = "detail"
         elif not counts[column] and not grid.words[column]:
             if key not in insisted:
@@ -55,9 +52,8 @@ def table_from_grid(
     if id_column is None:
         id_column = _choose_ids(grid, left_out, {c for c, key in enumerate(keys) if key in on_request})
 
-    if options.features_in is not None:
-        transposed = options.features_in == "rows"
-    elif transposed is None:
+    transposed = grid.transposed if options.features_in is None else options.features_in == "rows"
+    if transposed is None:
         transposed = _judge_orientation(grid, id_column, left_out)
     if transposed:
         for column in range(width):

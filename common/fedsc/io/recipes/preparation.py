@@ -1,20 +1,18 @@
 """From a table as read to the rows that a job clusters."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from fedsc.arrays import Rows, dense
 from fedsc.errors import InputError
-from fedsc.io.features import match_features, name_key, overlap, shared_order
+from fedsc.io.features import match_features, name_key, shared_order
+from fedsc.io.layout.by_names import guarded, oriented
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
-from fedsc.io.options import ReadOptions
-from fedsc.io.reading import ORIENTATION_QUESTION, read_table
 from fedsc.io.recipes.recipe import Recipe
-from fedsc.io.table import RowNumbers, Scaling, Table, blocks
+from fedsc.io.table import Scaling, Table, blocks
 from fedsc.words import counted, listed
 
 
@@ -28,7 +26,7 @@ def prepare(
     if recipe.kind == "images":
         from fedsc.io.recipes.images import image_features
 
-        table = image_features(table, recipe)
+        table = image_features(replace(table, lay_out=None), recipe)
     else:
         table = _matched(oriented(table, features), features or None)
     if recipe.kind == "counts":
@@ -38,31 +36,9 @@ def prepare(
     return table
 
 
-def oriented(
-    table: Table, names: Sequence[str] | None, *, read: Callable[[Path, ReadOptions], Table] = read_table
-) -> Table:
-    """The table read as known feature names call for. Raises InputError if its orientation stays open."""
-    if names and table.origin is not None:
-        path, options = table.origin
-        across = max(overlap(table.features, names), overlap(table.aliases, names))
-        down = 0 if isinstance(table.ids, RowNumbers) else overlap(table.ids, names)
-        least = 0 if table.transposed is None else len(names) // 2
-        if options.features_in is None and down > max(across, least):
-            side = "columns" if table.transposed else "rows"
-            options = options.model_copy(update={"features_in": side})
-            table = read(path, options).noting(f"The job's feature names are in the file's {side}.")
-        elif across > down and table.transposed is None:
-            notes = tuple(note for note in table.notes if note != ORIENTATION_QUESTION)
-            table = replace(table, transposed=False, notes=notes)
-        # A column that looked like an id or a label is a feature after all, if the job lists it.
-        wanted = set(map(name_key, names)) - set(map(name_key, (*options.drop, options.truth or "")))
-        wanted -= set(map(name_key, table.features or ()))
-        if kept := tuple(name for name in table.annotations if name_key(name) in wanted):
-            side = "rows" if table.transposed else "columns"
-            table = read(path, options.model_copy(update={"keep": options.keep + kept, "features_in": side}))
-    if table.transposed is None:
-        raise InputError(f"{table.source}: {ORIENTATION_QUESTION}")
-    return table
+def prepare_for_job(table: Table, features: Sequence[str] | None, recipe: Recipe) -> Table:
+    """`prepare`, as the agent and the simulator run it: the list of features is not the site's own."""
+    return prepare(guarded(table, features), features, recipe)
 
 
 def _matched(table: Table, wanted: Sequence[str] | None) -> Table:
@@ -137,6 +113,5 @@ def _scaled(table: Table, scaling: Scaling) -> Table:
 
 
 def _room_for(table: Table) -> Rows:
-    options = table.origin[1] if table.origin else ReadOptions()
-    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", options)
+    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
     return np.empty(table.rows.shape, np.float32)

@@ -45,6 +45,11 @@ class Recipe(BaseModel):
             raise ValueError(f"scattering needs an image size of 16, 24, ... or {_MAX_SCATTERING_SIZE}")
         return self
 
+    @property
+    def image_side(self) -> int | None:
+        """The `image_size` to read a file with."""
+        return self.image_size if self.kind == "images" else None
+
     def describe(self) -> str:
         """One sentence for a methods paragraph."""
         whose = "the job's" if self.standards else "each site's own"

@@ -1,15 +1,24 @@
 """Noise covers one row's own effect. It cannot cover a step through which that row moves all the others."""
 
 from fedsc.errors import InputError
-from fedsc.io import ReadOptions, Recipe
+from fedsc.io.options import ReadOptions
+from fedsc.io.recipes.recipe import Recipe
+
+# The steps that are known to treat each row alone. Any other is refused.
+_KINDS = {"none", "counts", "images"}
+_KINDS_WITH_STANDARDS = {"standardise"}
+_SETTINGS = {"kind", "library_size", "standards", "image_size", "scattering"}
+_IMPUTATIONS = {None, "zero"}
 
 
 def require_row_by_row(recipe: Recipe, reading: ReadOptions) -> None:
-    if recipe.centre:
-        step, cure = "--centre", "Leave it out"
-    elif recipe.kind == "standardise" and recipe.standards is None:
-        step, cure = "--recipe standardise", "Give public means and deviations with --standards"
-    elif reading.impute in ("mean", "median"):
+    if others := recipe.model_dump(exclude_defaults=True, exclude=_SETTINGS):
+        step, cure = f"--{min(others).replace('_', '-')}", "Leave it out"
+    elif recipe.kind in _KINDS_WITH_STANDARDS and recipe.standards is None:
+        step, cure = f"--recipe {recipe.kind}", "Give public means and deviations with --standards"
+    elif recipe.kind not in _KINDS | _KINDS_WITH_STANDARDS:
+        step, cure = f"--recipe {recipe.kind}", "Choose another recipe"
+    elif reading.impute not in _IMPUTATIONS:
         step, cure = f"--impute {reading.impute}", "Use --impute zero"
     else:
         return

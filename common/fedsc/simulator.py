@@ -1,0 +1,66 @@
+"""A whole clustering job in one process: from the sites' tables to all that a real job leaves behind."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.arrays import Ints
+from fedsc.federated.settings import CentralSettings, LocalSettings
+from fedsc.federated.simulation import simulate
+from fedsc.io import Recipe, Table
+from fedsc.outputs import write_site_outputs
+from fedsc.report import JobRecord, SiteRecord, job_report
+from fedsc.scores import known_classes, score
+from fedsc.storage.atomic import write_text
+from fedsc.wire.clustering import encode_assignment, encode_summary
+
+_JOB = "simulation"
+
+
+def simulate_job(
+    tables: Mapping[str, Table],
+    local: LocalSettings,
+    central: CentralSettings,
+    recipe: Recipe,
+    out: Path,
+    *,
+    reports: bool,
+    h5ad: bool,
+) -> tuple[JobRecord, dict[str, Ints]]:
+    """The job's record and each site's labels. `tables` come from `read_sites`, and files go to `out`."""
+    run = simulate({site: table.rows for site, table in tables.items()}, local, central)
+    for site, own in run.sites.items():
+        found = tables[site], own.labelling, own.model
+        write_site_outputs(out, site, *found, recipe, site=site, job=_JOB, report=reports, h5ad=h5ad)
+    first = next(iter(tables.values()))
+    truth = first.options.truth
+    classes = {site: known_classes(tables[site].column(truth)) for site in run.sites} if truth else {}
+    sites = {
+        site: SiteRecord(
+            bytes_up=len(encode_summary(own.summary)),
+            bytes_down=len(encode_assignment(run.result.assignment_for(site))),
+            seconds=own.seconds,
+            scores=score(classes[site], own.labelling.labels) if classes else None,
+        )
+        for site, own in run.sites.items()
+    }
+    labels = {site: own.labelling.labels for site, own in run.sites.items()}
+    record = JobRecord(
+        name=_JOB,
+        result=run.result,
+        local=local,
+        central=central,
+        recipe=recipe,
+        features=first.features,
+        image_shape=first.image_shape,
+        sites=sites,
+        central_seconds=run.central_seconds,
+        scores=score(np.concatenate(list(classes.values())), np.concatenate(list(labels.values())))
+        if classes
+        else None,
+        simulated=True,
+    )
+    if reports:
+        write_text(out / "report.html", job_report(record))
+    return record, labels
