@@ -15,7 +15,9 @@ import grpc
 from fedsc.errors import FedSCError, InputError
 from fedsc.jobs.spec import Clustering, JobState, Task, Training
 from fedsc.monitoring.metrics import serving_metrics
-from fedsc.storage.disk import check_writable, is_disk_full, sole_use, write_private
+from fedsc.storage.atomic import write_private
+from fedsc.storage.faults import is_disk_full
+from fedsc.storage.folders import check_writable, sole_use
 from fedsc.v1 import job_pb2
 from fedsc.wire.address import Address
 from fedsc.wire.channel import Route

@@ -9,7 +9,7 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.storage.disk import check_writable
+from fedsc.storage.folders import check_writable
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import moment
 from fedsc.wire.diagnosis import explain, walk

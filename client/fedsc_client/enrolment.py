@@ -6,7 +6,8 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import InputError
-from fedsc.storage.disk import sole_use, write_private
+from fedsc.storage.atomic import write_private
+from fedsc.storage.folders import sole_use
 from fedsc.v1.site_pb2 import CertificateRequest
 from fedsc.v1.site_pb2_grpc import EnrolmentServiceStub
 from fedsc.wire.channel import Route

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from fedsc.privacy.ledger import Ledger
 from fedsc.storage import audit
-from fedsc.storage.disk import writing_to
+from fedsc.storage.faults import writing_to
 from fedsc_client.requests import Requests
 from fedsc_client.state import SiteState
 

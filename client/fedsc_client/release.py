@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from fedsc.errors import InputError
 from fedsc.jobs.spec import Clustering, Task
-from fedsc.privacy.ledger import Release, Spent
+from fedsc.privacy.ledger import Spent
 from fedsc.v1 import job_pb2
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Notice
@@ -56,7 +56,7 @@ class Gate:
                 f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
             )
 
-        records.ledger.charge(Release(task.dataset, key, loss_of(task)))
+        records.ledger.charge(task.dataset, key, loss_of(task))
         records.audit.append(
             "released",
             job=job.name,

@@ -1,12 +1,12 @@
 """What each job has asked of a site, and what a person there has decided about it."""
 
 import enum
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.jobs.spec import Task
-from fedsc.storage.disk import open_database, writing_to
+from fedsc.storage.database import Database, insertion
 from fedsc.v1 import job_pb2
 
 #: Append only: a database's version is how many of these it has had.
@@ -49,37 +49,34 @@ class Request:
         return Task.from_message(job_pb2.Task.FromString(self.task_bytes))
 
 
-class Requests:
+class Requests(Database):
     """The agent and the commands that review its jobs have it open at the same time."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "requests.db"
-        self._db = open_database(self._path, _MIGRATIONS)
-
-    def close(self) -> None:
-        self._db.close()
+        super().__init__(folder / "requests.db", _MIGRATIONS)
 
     def enter(self, request: Request) -> Request:
         """How the request now stands. An approval lapses if the key changes, and a rejection does not."""
-        (entered,) = self._run(
-            """
-            INSERT INTO requests VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (job_id) DO UPDATE SET
+        sql, *values = insertion("INSERT", "requests", **vars(request))
+        (entered,) = self._requests(
+            f"""
+            {sql} ON CONFLICT (job_id) DO UPDATE SET
                 task_bytes = excluded.task_bytes, source = excluded.source, key = excluded.key,
                 size = excluded.size,
                 standing = CASE WHEN standing = 'rejected' OR (standing = 'approved' AND key = excluded.key)
                     THEN standing ELSE excluded.standing END
             RETURNING *
             """,
-            *astuple(request),
+            *values,
         )
         return entered
 
     def pending(self) -> list[Request]:
-        return self._run("SELECT * FROM requests WHERE standing = 'pending' ORDER BY rowid")
+        return self._requests("SELECT * FROM requests WHERE standing = 'pending' ORDER BY rowid")
 
     def named(self, name: str) -> Request:
         """The latest, since a name can be used again."""
-        found = self._run("SELECT * FROM requests WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)
+        found = self._requests("SELECT * FROM requests WHERE name = ? ORDER BY rowid DESC LIMIT 1", name)
         if not found:
             raise InputError(
                 f"No job called {name} has asked this site for an upload that its policy allows. "
@@ -100,9 +97,10 @@ class Requests:
 
     def decisions(self) -> object:
         """Changes when a person decides anything."""
-        found = self._run("SELECT * FROM requests WHERE standing IN ('approved', 'rejected') ORDER BY rowid")
+        found = self._requests(
+            "SELECT * FROM requests WHERE standing IN ('approved', 'rejected') ORDER BY rowid"
+        )
         return [(request.job_id, request.key, request.standing) for request in found]
 
-    def _run(self, sql: str, *values: object) -> list[Request]:
-        with writing_to(self._path), self._db:
-            return [Request(*row) for row in self._db.execute(sql, values).fetchall()]
+    def _requests(self, sql: str, *values: object) -> list[Request]:
+        return [Request(**row) for row in self._run(sql, *values)]

@@ -1,11 +1,10 @@
 """What a site remembers across restarts: its secret seed, its summaries, and where each job stands."""
 
 import secrets
-import sqlite3
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-from fedsc.storage.disk import open_database, writing_to
+from fedsc.storage.database import Database, insertion
 
 #: Append only: a database's version is how many of these it has had.
 MIGRATIONS = (
@@ -46,48 +45,39 @@ class Sent:
     feature_digest: str
 
 
-class SiteState:
+class SiteState(Database):
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "site.db"
-        self._db = open_database(self._path, MIGRATIONS)
+        super().__init__(folder / "site.db", MIGRATIONS)
         self._run(
             "INSERT INTO secret (seed) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM secret)",
             secrets.token_hex(32),
         )
         self.secret_seed = int(self._run("SELECT seed FROM secret")[0][0], 16)
 
-    def close(self) -> None:
-        self._db.close()
-
-    def _run(self, sql: str, *values: object) -> list[sqlite3.Row]:
-        with writing_to(self._path), self._db:
-            return self._db.execute(sql, values).fetchall()
-
     def save(self, saved: Saved) -> Saved:
         """Gives what is kept. If a preview and the agent make one at the same time, the first stands."""
-        self._run("INSERT OR IGNORE INTO summaries VALUES (?, ?, ?, ?, ?)", *astuple(saved))
+        self._run(*insertion("INSERT OR IGNORE", "summaries", **vars(saved)))
         return self.saved_from(saved.inputs) or saved
 
     def saved_from(self, inputs: str) -> Saved | None:
-        return next(
-            (Saved(*row) for row in self._run("SELECT * FROM summaries WHERE inputs = ?", inputs)), None
-        )
+        return self._saved("inputs = ?", inputs)
 
     def saved_as(self, sha256: str, rows: str | None = None) -> Saved | None:
-        found = self._run(
-            "SELECT * FROM summaries WHERE sha256 = ? AND rows = coalesce(?, rows)", sha256, rows
-        )
-        return Saved(*found[0]) if found else None
+        return self._saved("sha256 = ? AND rows = coalesce(?, rows)", sha256, rows)
+
+    def _saved(self, condition: str, *values: object) -> Saved | None:
+        found = self._run(f"SELECT * FROM summaries WHERE {condition}", *values)
+        return Saved(**found[0]) if found else None
 
     def sent(self, job_id: str) -> Sent | None:
         found = self._run("SELECT sha256, n_features, feature_digest FROM sent WHERE job = ?", job_id)
         return Sent(*found[0]) if found else None
 
     def mark_sent(self, job_id: str, sent: Sent) -> None:
-        self._run("INSERT OR REPLACE INTO sent VALUES (?, ?, ?, ?)", job_id, *astuple(sent))
+        self._run(*insertion("REPLACE", "sent", job=job_id, **vars(sent)))
 
     def finished(self) -> list[str]:
         return [row[0] for row in self._run("SELECT job FROM finished")]
 
     def mark_finished(self, job_id: str) -> None:
-        self._run("INSERT OR IGNORE INTO finished VALUES (?)", job_id)
+        self._run("INSERT OR IGNORE INTO finished (job) VALUES (?)", job_id)

@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from fedsc.errors import InputError
-from fedsc.storage.disk import write_private
+from fedsc.storage.atomic import write_private
 from fedsc.wire.address import Address
 from fedsc.wire.credentials import (
     Credential,

@@ -10,7 +10,9 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.storage import audit
-from fedsc.storage.disk import open_database, sole_use, writing_to
+from fedsc.storage.database import open_database
+from fedsc.storage.faults import writing_to
+from fedsc.storage.folders import sole_use
 from fedsc_server.authority import ADMIN_FILE, AUTHORITY_FILE
 from fedsc_server.store import DATABASE_FILE, MIGRATIONS
 

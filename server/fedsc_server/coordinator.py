@@ -18,7 +18,7 @@ from grpc_reflection.v1alpha import reflection
 from fedsc.errors import FedSCError, InputError
 from fedsc.monitoring.metrics import serving_metrics
 from fedsc.resources import Resources
-from fedsc.storage.disk import sole_use
+from fedsc.storage.folders import sole_use
 from fedsc.v1 import admin_pb2, admin_pb2_grpc, site_pb2, site_pb2_grpc
 from fedsc.wire.address import Address
 from fedsc.wire.channel import SERVER_OPTIONS

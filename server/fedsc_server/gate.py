@@ -12,7 +12,7 @@ from grpc import StatusCode
 
 from fedsc.errors import InputError
 from fedsc.jobs.spec import MAX_SITES
-from fedsc.storage.disk import is_disk_full
+from fedsc.storage.faults import is_disk_full
 from fedsc.wire.channel import NAME_KEY
 from fedsc.wire.names import check_name
 from fedsc_server.limits import RateLimit, Refusal

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from fedsc.jobs.spec import JobState
-from fedsc.storage.disk import is_disk_full
+from fedsc.storage.faults import is_disk_full
 from fedsc.v1 import job_pb2
 from fedsc_server.central import Failure, Outcome, Success, run_step
 from fedsc_server.presence import Presence

@@ -6,7 +6,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from grpc import StatusCode
 
 from fedsc.jobs.spec import JobSpec, JobState, status_word
 from fedsc.storage import audit
-from fedsc.storage.disk import open_database
+from fedsc.storage.database import insertion, open_database
 from fedsc_server.limits import Refusal
 
 DATABASE_FILE = "coordinator.db"
@@ -184,30 +184,31 @@ class Store:
         with self.transaction():
             return self._db.execute(sql, values).fetchall()
 
+    def _insert(self, table: str, verb: str = "INSERT", /, **row: object) -> None:
+        self._run(*insertion(verb, table, **row))
+
     def _log(self, event: str, job_id: str, **details: object) -> None:
         self.audit.append(event, job=self.job(job_id).spec.name, job_id=job_id, **details)
 
     def add_job(self, spec: JobSpec, now: float, source: Job | None = None) -> Job:
         """With a source, the job starts out running on that job's summaries."""
+        origin = source.spec.name if source else ""
         with self.transaction():
             for job in self._jobs("name = ?", spec.name):
-                if job.spec == spec and job.source == (source.spec.name if source else ""):
+                if job.spec == spec and job.source == origin:
                     return job
                 raise Refusal(
                     StatusCode.ALREADY_EXISTS,
                     f"There is already a job called {spec.name}. Choose another name, or delete that job.",
                 )
-            job_id = uuid.uuid4().hex
-            self._run(
-                "INSERT INTO jobs (id, name, state, created, source) VALUES (?, ?, ?, ?, ?)",
-                *(job_id, spec.name, JobState.RUNNING if source else JobState.WAITING, now),
-                source.spec.name if source else "",
-            )
-            self._run("INSERT INTO specs VALUES (?, ?)", job_id, spec.model_dump_json())
+            job_id, state = uuid.uuid4().hex, JobState.RUNNING if source else JobState.WAITING
+            self._insert("jobs", id=job_id, name=spec.name, state=state, created=now, source=origin)
+            self._insert("specs", job=job_id, json=spec.model_dump_json())
             if source is not None and source.features is not None:
+                kept = "site, sha256, size, n_features, feature_digest, uploaded"
                 self._run(
-                    "INSERT INTO parts SELECT ?, site, 0, sha256, size, n_features, feature_digest, "
-                    "uploaded, 0, 0 FROM parts WHERE job = ? AND sha256 IS NOT NULL",
+                    f"INSERT INTO parts (job, {kept}) "
+                    f"SELECT ?, {kept} FROM parts WHERE job = ? AND sha256 IS NOT NULL",
                     *(job_id, source.id),
                 )
                 self.settle_features(job_id, source.features)
@@ -273,7 +274,7 @@ class Store:
     def finish(self, job_id: str, now: float, findings: bytes, result: bytes) -> None:
         with self.transaction():
             if self.end(job_id, JobState.DONE, now):
-                self._run("INSERT INTO results VALUES (?, ?, ?)", job_id, findings, result)
+                self._insert("results", job=job_id, findings=findings, data=result)
 
     def findings(self, job_id: str) -> bytes:
         return self._only("SELECT findings FROM results WHERE job = ?", job_id)
@@ -320,16 +321,16 @@ class Store:
             if self.job(job_id).state.ended:
                 return
             self._drop_round(job_id)
-            self._run(
-                "REPLACE INTO checkpoints VALUES (?, ?, ?)", job_id, checkpoint.progress, checkpoint.data
+            self._insert(
+                "checkpoints", "REPLACE", job=job_id, progress=checkpoint.progress, data=checkpoint.data
             )
-            self._run("REPLACE INTO downloads VALUES (?, ?)", job_id, checkpoint.download)
+            self._insert("downloads", "REPLACE", job=job_id, data=checkpoint.download)
             if checkpoint.round is None:
                 self.end(job_id, JobState.DONE, now)
                 return
-            self._run("INSERT INTO rounds VALUES (?, ?, ?, 0)", job_id, checkpoint.round, now)
+            self._insert("rounds", job=job_id, number=checkpoint.round, opened=now)
             for site in checkpoint.sites:
-                self._run("INSERT INTO updates (job, site) VALUES (?, ?)", job_id, site)
+                self._insert("updates", job=job_id, site=site)
 
     def _drop_round(self, job_id: str) -> None:
         for table in ("rounds", "updates"):
@@ -369,9 +370,10 @@ class Store:
         self, job_id: str, site: str, sha256: str, features: Features, data: bytes, now: float
     ) -> None:
         with self.transaction():
-            self._run("INSERT OR IGNORE INTO summaries VALUES (?, ?)", sha256, data)
+            self._run("INSERT OR IGNORE INTO summaries (sha256, data) VALUES (?, ?)", sha256, data)
             self._run(
-                "INSERT OR REPLACE INTO parts VALUES (?, ?, 0, ?, ?, ?, ?, ?, 0, 0)",
+                "REPLACE INTO parts (job, site, sha256, size, n_features, feature_digest, uploaded) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?)",
                 *(job_id, site, sha256, len(data), *features, now),
             )
             self._log("summary_stored", job_id, site=site, sha256=sha256, bytes=len(data))
@@ -402,14 +404,14 @@ class Store:
         )
 
     def site(self, name: str) -> Site | None:
-        return next((Site(*row) for row in self._run("SELECT * FROM sites WHERE name = ?", name)), None)
+        return next((Site(**row) for row in self._run("SELECT * FROM sites WHERE name = ?", name)), None)
 
     def sites(self) -> list[Site]:
-        return [Site(*row) for row in self._run("SELECT * FROM sites ORDER BY name")]
+        return [Site(**row) for row in self._run("SELECT * FROM sites ORDER BY name")]
 
     def put_site(self, site: Site, event: str) -> None:
         with self.transaction():
-            self._run("INSERT OR REPLACE INTO sites VALUES (?, ?, ?, ?, ?, ?, ?)", *astuple(site))
+            self._insert("sites", "REPLACE", **vars(site))
             self.audit.append(event, site=site.name)
 
 

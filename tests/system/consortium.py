@@ -37,6 +37,7 @@ PATIENCE = 180
 CLASSES = ("<script>", "=1+1", "b")
 TRAINING_POLICY = 'version = 1\nkinds = ["clustering", "training"]\n'
 _numbers = itertools.count()
+_reserved = []
 
 
 def until(condition, what="the condition"):
@@ -48,8 +49,11 @@ def until(condition, what="the condition"):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays bound and never listens: the system gives it to no one else, and a server can still name it."""
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    return holder.getsockname()[1]
 
 
 def rows(seed, n_rows=90, n_features=20):
@@ -157,7 +161,8 @@ class Hub(Operator):
     def __init__(self, state, *, secure=True, tls=None, port=0, **settings):
         self.state, self.ahead = state, 0.0
         tls = TlsSettings(**{"public": []} | (tls or {})) if secure else None
-        settings = CoordinatorSettings(listen=Address("127.0.0.1", port), state=state, tls=tls, **settings)
+        listen = Address("127.0.0.1", port or free_port())
+        settings = CoordinatorSettings(listen=listen, state=state, tls=tls, **settings)
         ready, self._stop = Future(), threading.Event()
 
         async def serve():

@@ -15,7 +15,7 @@ import typer
 
 from fedsc.errors import FedSCError
 from fedsc.jobs.spec import JobSpec, JobState
-from fedsc.storage.disk import check_writable
+from fedsc.storage.folders import check_writable
 from fedsc.v1.admin_pb2 import InviteSiteRequest, Job, JobRequest
 from fedsc.v1.job_pb2 import SITE_STATUS_LABELLED
 from fedsc.wire.channel import Route

@@ -8,7 +8,7 @@ from pathlib import Path
 import grpc
 
 from fedsc.errors import InputError
-from fedsc.storage.disk import lasting_folder
+from fedsc.storage.folders import lasting_folder
 from fedsc.v1.admin_pb2 import JobRequest
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.wire.address import Address, Proxy

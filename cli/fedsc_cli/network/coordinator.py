@@ -9,7 +9,7 @@ import typer
 
 from fedsc.errors import InputError
 from fedsc.resources import Resources
-from fedsc.storage.disk import lasting_folder
+from fedsc.storage.folders import lasting_folder
 from fedsc.wire.address import Address
 from fedsc_cli import logs
 from fedsc_cli.network.options import Insecure

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.storage.disk import lasting_folder
+from fedsc.storage.folders import lasting_folder
 from fedsc.wire.address import Address, Proxy
 from fedsc.wire.channel import KEEPALIVE_SECONDS, Route
 from fedsc.wire.credentials import Credential

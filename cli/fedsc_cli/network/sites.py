@@ -27,7 +27,7 @@ def invite(
     proxy: ProxyUrl = None,
 ) -> None:
     """Write a one-use invitation for a site."""
-    from fedsc.storage.disk import check_writable
+    from fedsc.storage.folders import check_writable
     from fedsc.v1.admin_pb2 import InviteSiteRequest
     from fedsc.wire.credentials import Credential, moment
     from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling

@@ -1,10 +1,10 @@
 """What each data set of a site has released, across jobs and restarts."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc.privacy.accounting import epsilon_of
-from fedsc.storage.disk import open_database, writing_to
+from fedsc.storage.database import Database, insertion
 
 #: Append only: a database's version is how many of these it has had.
 _MIGRATIONS = (
@@ -14,15 +14,6 @@ _MIGRATIONS = (
     )
     """,
 )
-
-
-@dataclass(frozen=True)
-class Release:
-    dataset: str
-    #: Names what leaves, such as its digest. Whatever leaves again under the same key is free.
-    key: str
-    #: The privacy loss, or None for a release without noise.
-    rho: float | None
 
 
 @dataclass(frozen=True)
@@ -40,28 +31,18 @@ class Spent:
         return Spent(self.releases + 1, self.without_noise + (rho is None), self.rho + (rho or 0))
 
 
-class Ledger:
+class Ledger(Database):
     def __init__(self, path: Path) -> None:
-        self._path = path
-        self._db = open_database(path, _MIGRATIONS)
-
-    def close(self) -> None:
-        self._db.close()
+        super().__init__(path, _MIGRATIONS)
 
     def holds(self, dataset: str, key: str) -> bool:
-        with writing_to(self._path):
-            found = self._db.execute("SELECT 1 FROM releases WHERE dataset = ? AND key = ?", (dataset, key))
-            return bool(found.fetchall())
+        return bool(self._run("SELECT 1 FROM releases WHERE dataset = ? AND key = ?", dataset, key))
 
-    def charge(self, release: Release) -> None:
-        """Call it before anything leaves. It returns once the entry is on disk."""
-        with writing_to(self._path), self._db:
-            self._db.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?)", astuple(release))
+    def charge(self, dataset: str, key: str, rho: float | None) -> None:
+        """Call it before anything leaves. What leaves again under the same key is free. No rho, no noise."""
+        self._run(*insertion("INSERT OR IGNORE", "releases", dataset=dataset, key=key, rho=rho))
 
     def spent(self) -> dict[str, Spent]:
         """For each data set that has released anything."""
-        with writing_to(self._path):
-            found = self._db.execute(
-                "SELECT dataset, count(*), count(*) - count(rho), total(rho) FROM releases GROUP BY dataset"
-            )
-            return {dataset: Spent(*totals) for dataset, *totals in found.fetchall()}
+        sql = "SELECT dataset, count(*), count(*) - count(rho), total(rho) FROM releases GROUP BY dataset"
+        return {dataset: Spent(*totals) for dataset, *totals in self._run(sql)}

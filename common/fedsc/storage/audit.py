@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 from filelock import FileLock
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.storage.disk import writing_to
+from fedsc.storage.faults import writing_to
 
 #: The log's name in a state folder, at a site and at the coordinator.
 FILE_NAME = "audit.jsonl"

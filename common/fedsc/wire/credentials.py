@@ -12,7 +12,7 @@ from cryptography.x509.oid import NameOID
 from pydantic import BaseModel, Field, ValidationError
 
 from fedsc.errors import InputError
-from fedsc.storage.disk import write_private
+from fedsc.storage.atomic import write_private
 
 Role = Literal["site", "admin", "invitation"]
 _WANTED = {"site": "a site's credential", "admin": "the admin credential", "invitation": "an invitation"}

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.monitoring.http import Request, Response
-from fedsc.storage.disk import write_private, writing_to
+from fedsc.storage.atomic import write_private
+from fedsc.storage.faults import writing_to
 from fedsc.wire.address import Address
 
 TOKEN_FILE = "dashboard.token"

@@ -5,7 +5,8 @@ import pytest
 
 from fedsc.errors import InputError
 from fedsc.jobs.spec import JobSpec
-from fedsc.storage.disk import open_database, sole_use
+from fedsc.storage.database import open_database
+from fedsc.storage.folders import sole_use
 from fedsc_client import state
 from fedsc_server import store
 
