@@ -4,26 +4,33 @@ BIN := $(VENV)/bin
 STUBS ?= common
 TOOLS ?= .tools
 DIST ?= dist
+# A file's tests stay in one worker, since they share its servers. WORKERS=0 runs all in one process.
+WORKERS ?= 2
+PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
 KERNELS := $(shell grep -rlE --include='*.py' '^@(kernel|inlined)' common)
 
-.PHONY: help demo test lint proto bench tools lock wheels sbom
+.PHONY: help demo test test-fast lint proto bench tools lock wheels sbom
 
 help:
-	@echo "make demo    cluster digits across real processes, over mutual TLS"
-	@echo "make test    run the tests"
-	@echo "make lint    check style, types, imports and the generated stubs"
-	@echo "make proto   regenerate common/fedsc/v1 from proto/"
-	@echo "make bench   measure speed; DATA=FOLDER adds real data sets"
-	@echo "make tools   fetch the programs that the deployment tests use"
-	@echo "make lock    renew deploy/requirements.lock"
-	@echo "make wheels  fill $(DIST)/wheels, for an install with no network"
-	@echo "make sbom    describe that install in $(DIST)/fedsc.cdx.json"
+	@echo "make demo       cluster digits across real processes, over mutual TLS"
+	@echo "make test       run the tests; TEST_DATA=FOLDER adds those on public data"
+	@echo "make test-fast  run those that take under a minute in all"
+	@echo "make lint       check style, types, imports and the generated stubs"
+	@echo "make proto      regenerate common/fedsc/v1 from proto/"
+	@echo "make bench      measure speed; DATA=FOLDER adds real data sets"
+	@echo "make tools      fetch the programs that the deployment tests use"
+	@echo "make lock       renew deploy/requirements.lock"
+	@echo "make wheels     fill $(DIST)/wheels, for an install with no network"
+	@echo "make sbom       describe that install in $(DIST)/fedsc.cdx.json"
 
 demo: $(VENV)/.base $(VENV)/.warm
 	$(BIN)/fedsc demo
 
 test: $(VENV)/.dev $(VENV)/.warm
-	PATH="$$PATH:$(abspath $(TOOLS))/conda/bin:$(abspath $(TOOLS))/python/bin" $(BIN)/pytest $(ARGS)
+	PATH="$$PATH:$(abspath $(TOOLS))/conda/bin:$(abspath $(TOOLS))/python/bin" $(PYTEST) $(ARGS)
+
+test-fast: $(VENV)/.dev $(VENV)/.warm
+	$(PYTEST) -m "not slow" $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

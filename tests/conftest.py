@@ -1,16 +1,82 @@
+import itertools
+import os
+import re
+import zlib
+from collections import defaultdict
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
+DATA_VARIABLE = "TEST_DATA"
+#: Tests that start processes, a browser or a training, or repeat a computation many times, by the start of
+#: their ids. `make test-fast` leaves them out.
+SLOW = (
+    "tests/cli/offline/",
+    "tests/client/",
+    "tests/compatibility/test_crossed.py",
+    "tests/compatibility/test_stored.py",
+    "tests/deploy/",
+    "tests/docs/",
+    "tests/fedcg/",
+    "tests/federated/test_traps.py::test_any_small_federation",
+    "tests/io/test_limits.py",
+    "tests/privacy/test_guarantee.py::test_the_audit",
+    "tests/privacy/test_marks.py",
+    "tests/report/",
+    "tests/subspace/test_compiled.py",
+    "tests/system/",
+    "tests/test_estimators.py::test_scikit_learns_checks",
+    "tests/test_resources.py::test_results_do_not_depend",
+    "tests/test_scheduler.py",
+)
+#: Fixtures that read public data or start a coordinator.
+SLOW_FIXTURES = {"shared", "hub"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_make_parametrize_id(val, argname):
+    """All workers must collect the same ids. Text may hold a free port, and a file's bytes the time."""
+    if isinstance(val, str) and "127.0.0.1:" in val:
+        return re.sub(r"(?<=127\.0\.0\.1:)\d+", "PORT", val)
+    return argname if isinstance(val, bytes) else None
+
 
 @pytest.fixture(scope="session")
-def shared():
-    """The folder of public data beside the checkout; tests that need it skip without it."""
-    folder = Path(__file__).resolve().parents[2] / "shared"
-    if not folder.is_dir():
-        pytest.skip("the public data sets are not beside the checkout")
+def shared(pytestconfig):
+    """The folder of public data; tests that need it skip without it."""
+    if not (name := os.environ.get(DATA_VARIABLE)):
+        pytest.skip(f"{DATA_VARIABLE} names no folder of public data")
+    folder = Path(pytestconfig.invocation_params.dir, name).resolve()
+    assert folder.is_dir(), f"{DATA_VARIABLE} names {folder}, which is not a folder"
     return folder
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    """Privacy noise of the real scale and cost, which repeats. OpenDP's own sampler takes no seed."""
+    from fedsc.privacy import accounting, noise
+
+    repeats = defaultdict(itertools.count)
+
+    class Gaussian:
+        def __init__(self, scale):
+            self.scale, self.map = scale, accounting.gaussian(scale).map
+
+        def __call__(self, values):
+            # Sites run side by side, so one stream for all would reach them in no fixed order.
+            key = zlib.crc32(values.tobytes())
+            rng = np.random.default_rng([key, next(repeats[key])])
+            return values + np.rint(rng.normal(scale=self.scale, size=len(values))).astype(np.int64)
+
+    monkeypatch.setattr(noise, "gaussian", Gaussian)
