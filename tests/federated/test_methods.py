@@ -160,8 +160,8 @@ def test_an_absurd_upload_cannot_outweigh_the_other_sites(method):
         relabel(rows, local[name], result.assignment_for(name))[0].labels
         for name, rows in by_site(case).items()
     ]
-    # k-FED seeds on the farthest points, whatever their weight: for it, the result need only be well formed.
-    assert accuracy(case.truth, np.concatenate(labels)) > (70 if method != "kfed" else 20)
+    # With six clusters for four classes, two classes may be split in half.
+    assert accuracy(case.truth, np.concatenate(labels)) > 70
 
 
 @pytest.mark.parametrize(("module", "method"), [(nodes, "default"), (paper, "paper-ssc")])

@@ -36,19 +36,19 @@ def largest_shift(rows, more_rows, people=None, more_people=None):
 
 
 @pytest.mark.parametrize("name", ADDED)
-def test_one_row_moves_each_sum_by_at_most_one_and_reaches_nothing_else(name):
+def test_one_row_moves_each_sum_by_at_most_one_and_reaches_nothing_else(name, seeded_noise):
     shift = largest_shift(ROWS, np.vstack([ADDED[name], ROWS]))
     assert shift < 1e-5 if name in ("a copy", "a zero row") else 0.99 < shift <= 1
 
 
-def test_one_person_with_many_rows_does_no_more():
+def test_one_person_with_many_rows_does_no_more(seeded_noise):
     people, own = np.arange(600) // 2, 5 + np.random.default_rng(1).normal(size=(200, 16))
     more = sparse.csr_array(np.vstack([ROWS, own]))
     assert 0.99 < largest_shift(ROWS, more, people, np.append(people, [300] * 200)) <= 1
     assert largest_shift(ROWS, more) > 100
 
 
-def test_the_replay_catches_a_count_that_skips_the_noise(monkeypatch):
+def test_the_replay_catches_a_count_that_skips_the_noise(monkeypatch, seeded_noise):
     monkeypatch.setattr(private_step, "_quantile", lambda distances, level, *_: np.quantile(distances, level))
     with pytest.raises(AssertionError, match="the bytes differ"):
         largest_shift(ROWS, np.vstack([-ROWS[:1], ROWS]))
@@ -77,10 +77,10 @@ def test_summarise_spends_its_epsilon_and_no_seed_repeats_the_noise(monkeypatch)
     assert 3.99 < accounting.epsilon_of(budgets[0].spent, 1e-7) <= 4
 
 
-def test_the_audit_finds_no_more_than_the_claimed_epsilon():
+def test_the_audit_finds_no_more_than_the_claimed_epsilon(seeded_noise):
     found = audit(1, 1e-5, runs=75)
     assert max(found.upload, found.every_sum) <= 1
 
 
-def test_the_audit_catches_noise_that_is_turned_down():
+def test_the_audit_catches_noise_that_is_turned_down(seeded_noise):
     assert audit(1, 1e-5, runs=60, factor=40).every_sum > 1

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.metrics import homogeneity_score
 
 from fedsc.errors import InputError
 from fedsc.federated.diagnostics import TOO_NOISY
@@ -8,9 +9,10 @@ from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import summarise
 from fedsc.privacy.copies import nearest_rows
-from fedsc.scores import score
 from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_local, encode_local
+
+pytestmark = pytest.mark.usefixtures("seeded_noise")
 
 CENTRES = np.random.default_rng(0).normal(size=(3, 30))
 
@@ -94,14 +96,15 @@ def test_sizes_count_people(form):
 @pytest.mark.parametrize("method", METHODS)
 def test_noised_sites_find_plain_clusters_from_all_their_rows(method):
     sites = {str(seed): blobs(seed, each=1500) for seed in range(3)} | {"one": blobs(5)[:1]}
-    run = simulate(
-        sites, LocalSettings(method=method, epsilon=1), CentralSettings(method=method, n_clusters=3)
-    )
+    # k-FED seeds on one site's centres, and a noised site sends several for a class. Given a cluster for each
+    # of them, it splits classes and must still not mix them.
+    count = 20 if method == "kfed" else 3
+    settings = LocalSettings(method=method, epsilon=1)
+    run = simulate(sites, settings, CentralSettings(method=method, n_clusters=count))
     assert 3600 < run.sites["0"].summary.sizes.sum() < 5400
-    labels = run.sites["0"].labelling.labels
-    assert set(labels) <= {0, 1, 2}
-    # The published methods make no allowance for noise, and now and then it misleads them.
-    assert method != "default" or score(np.arange(4500) // 1500, labels).accuracy > 0.9
+    labels = np.concatenate([run.sites[name].labelling.labels for name in "012"])
+    assert set(labels) <= set(range(count))
+    assert homogeneity_score(np.tile(np.arange(4500) // 1500, 3), labels) > 0.95
     assert run.sites["one"].labelling.labels[0] >= 0
     assert TOO_NOISY not in run.result.diagnostics.warnings
 
