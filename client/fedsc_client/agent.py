@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Protocol
 
 import grpc
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.jobs.spec import Clustering, JobState, Task, Training
+from fedsc.jobs import Task
+from fedsc.jobs.spec import JobState, status_word
 from fedsc.monitoring.metrics import serving_metrics
 from fedsc.storage.atomic import write_private
 from fedsc.storage.faults import is_disk_full
@@ -24,7 +24,6 @@ from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, renewal_time
 from fedsc.wire.diagnosis import explain, is_lost, is_passing
 from fedsc.wire.names import printable
-from fedsc_client.clustering import ClusteringRunner
 from fedsc_client.datasets import Datasets
 from fedsc_client.enrolment import renew
 from fedsc_client.link import Link, Notice
@@ -33,22 +32,13 @@ from fedsc_client.policy import PolicyFile
 from fedsc_client.problems import AwaitingApproval, JobProblem, unquoted
 from fedsc_client.records import Records, open_records
 from fedsc_client.release import Gate
-from fedsc_client.training.runner import TrainingRunner
+from fedsc_client.runners import RUNNERS, runner_for
+from fedsc_client.stages import Event, Local, Stage, move
 
 log = logging.getLogger(__name__)
 
 #: The pause before a retry doubles from the first to the longest.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
-
-
-class Runner(Protocol):
-    """Does the site's part in one kind of job. Either call may be repeated."""
-
-    def contribute(self, link: Link, job: Notice, task: Task) -> int:
-        """Give an open job what it needs, through `Gate.release`. Gives the bytes sent."""
-
-    def conclude(self, job: Notice, task: Task) -> None:
-        """Write out the result of a job that is done."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,34 +89,13 @@ class Agent:
         self._gate = Gate(PolicyFile(settings.state, settings.policy), records, settings.datasets)
         self._clock = clock
         self._route = settings.route
-        self._runners: dict[type, Runner] = {
-            Clustering: ClusteringRunner(
-                settings.site,
-                self._gate,
-                records.state,
-                settings.datasets,
-                settings.out,
-                settings.seed,
-                settings.report,
-                settings.h5ad,
-            ),
-            Training: TrainingRunner(
-                settings.site, self._gate, records.state, settings.datasets, settings.out, settings.seed
-            ),
-        }
+        shared = (settings.site, self._gate, records.state, settings.datasets, settings.out, settings.seed)
+        self._runners = {each: each(*shared, settings.report, settings.h5ad) for each in RUNNERS.values()}
+        #: By id. Only `_move` changes it.
+        self._jobs: dict[str, Local] = {}
         self._answered = False
         self._trouble = ""
         self._pause = _FIRST_PAUSE
-        #: With `once`: the one job.
-        self._chosen: Notice | None = None
-        self._disputed_since: float | None = None
-        #: Jobs that went wrong here. They are tried again when files, policy or decisions change.
-        self._stuck: set[str] = set()
-        #: Jobs that wait for a person. Unlike those, they are still heard of.
-        self._awaiting: set[str] = set()
-        self._stamp: object = None
-        #: Training jobs under way, which would otherwise read the file again for every round.
-        self._training: set[str] = set()
 
     def run(self, sleep: Callable[[float], None] = time.sleep) -> None:
         """Returns only with `once`."""
@@ -187,9 +156,11 @@ class Agent:
                 return False
 
         due = self._renewal_due()
-        self._training.clear()
-        skip = [] if self._settings.fetch else [*self._state.finished(), *self._stuck]
-        for job in link.watch(skip, self._chosen.name if self._chosen else self._settings.fetch):
+        self._move_all(Event.RECONNECTED)
+        skip = [] if self._settings.fetch else [*self._state.finished(), *self._at(Stage.STUCK)]
+        for job in link.watch(
+            skip, next((own.name for own in self._chosen().values()), self._settings.fetch)
+        ):
             if job is not None:
                 if self._attend(link, job):
                     return True
@@ -206,34 +177,47 @@ class Agent:
         self._trouble, self._pause = "", _FIRST_PAUSE
         settings = self._settings
         if not settings.once:
-            if not self._training - self._stuck:
+            if not self._at(Stage.IN_ROUNDS):
                 settings.datasets.forget()
-        elif self._disputed_since is not None and self._clock() - self._disputed_since >= settings.patience:
+        elif any(self._clock() - job.since >= settings.patience for job in self._at(Stage.DISPUTED).values()):
             raise InputError(
                 "This site's features differ from those of the other sites so far. Check the file with "
                 "`fedsc inspect`. If it is right, run again: its summary is kept, and the majority decides."
             )
-        if (self._stuck or self._awaiting) and self._circumstances() != self._stamp:
-            self._stuck.clear()
-            self._awaiting.clear()
+        stamps = [job.stamp for job in self._at(Stage.STUCK, Stage.AWAITING).values()]
+        if stamps and stamps != [self._circumstances()] * len(stamps):
+            self._move_all(Event.CHANGED)
             return True
         return settings.own_credential is not None and settings.own_credential() != self._route.credential
 
     def _circumstances(self) -> object:
         return self._settings.datasets.stamp(), self._gate.stamp()
 
-    def _set_aside(self, job: Notice, among: set[str], stamp: object) -> None:
-        self._stamp = self._stamp if self._stuck or self._awaiting else stamp
-        among.add(job.id)
+    def _at(self, *stages: Stage) -> dict[str, Local]:
+        return {job_id: job for job_id, job in self._jobs.items() if job.stage in stages}
+
+    def _chosen(self) -> dict[str, Local]:
+        """With `once`: the one job, from when it is taken on."""
+        return self._at(*set(Stage) - {Stage.STUCK}) if self._settings.once else {}
+
+    def _move(self, job_id: str, name: str, news: Event | Stage, stamp: object = None) -> bool:
+        """True if the job's stage has changed."""
+        before = self._jobs.pop(job_id, Local(name))
+        after = move(before, news, self._clock(), stamp)
+        if after.stage != Stage.NONE:
+            self._jobs[job_id] = after
+        return after is not before
+
+    def _move_all(self, event: Event) -> None:
+        for job_id, job in list(self._jobs.items()):
+            self._move(job_id, job.name, event)
 
     def _attend(self, link: Link, job: Notice) -> bool:
         """True if this ends a run with `once`."""
         settings, about = self._settings, {"job": job.name}
-        if job.id in self._stuck or (self._chosen is not None and job.id != self._chosen.id):
+        if job.id in self._at(Stage.STUCK) or self._chosen().keys() - {job.id}:
             return False
         if job.state.ended:
-            self._awaiting.discard(job.id)
-            self._training.discard(job.id)
             self._records.requests.lapse(job.id)
         if job.state in (JobState.FAILED, JobState.CANCELLED):
             self._hear_ending(job)
@@ -243,12 +227,12 @@ class Agent:
 
         stamp = self._circumstances()
         try:
-            self._work(link, job)
+            stage = self._work(link, job)
         except AwaitingApproval as wait:
-            if job.id not in self._awaiting:
+            if job.id not in self._at(Stage.AWAITING):
                 self._tell(link, job, wait.status)
                 log.warning("%s", wait, extra=about)
-                self._set_aside(job, self._awaiting, stamp)
+                self._move(job.id, job.name, Stage.AWAITING, stamp)
             return False
         except JobProblem as problem:
             self._tell(link, job, problem.status)
@@ -260,15 +244,21 @@ class Agent:
             log.log(
                 logging.INFO if for_others else logging.ERROR, "%s", self._loggable(job, problem), extra=about
             )
-            self._set_aside(job, self._stuck, stamp)
+            self._move(job.id, job.name, Stage.STUCK, stamp)
             return False
+        if self._move(job.id, job.name, stage) and stage == Stage.DISPUTED:
+            log.warning("This site's features differ from those of other sites so far.", extra=about)
         if job.state != JobState.DONE:
             return False
         self._tell(link, job, job_pb2.SITE_STATUS_LABELLED)
-        self._state.mark_finished(job.id)
+        self._finish(job)
         self._problem_file(job).unlink(missing_ok=True)
         self.metrics.jobs.labels("done").inc()
         return settings.once
+
+    def _finish(self, job: Notice) -> None:
+        self._state.mark_finished(job.id)
+        self._move(job.id, job.name, Stage.NONE)
 
     def _loggable(self, job: Notice, problem: JobProblem) -> str:
         path = self._problem_file(job)
@@ -281,19 +271,16 @@ class Agent:
         return self._settings.out / f"{job.name}.problem.txt"
 
     def _tell(self, link: Link, job: Notice, status: job_pb2.SiteStatus.ValueType) -> None:
-        code = job_pb2.SiteStatus.Name(status).removeprefix("SITE_STATUS_").lower()
-        self._records.audit.append("reported", job=job.name, job_id=job.id, code=code)
+        self._records.audit.append("reported", job=job.name, job_id=job.id, code=status_word(status))
         link.report(job.id, status)
 
-    def _work(self, link: Link, job: Notice) -> None:
+    def _work(self, link: Link, job: Notice) -> Stage:
         task = self._task(job)
-        if self._settings.once:
-            self._chosen = job
-        runner = self._runners[type(task.kind)]
+        runner = self._runners[runner_for(task)]
+        self._move(job.id, job.name, Event.TAKEN_ON)
+        in_rounds = task.kind.rounds and job.state == JobState.RUNNING and job.update.summary_sha256
         try:
-            if training := task.is_training and job.state == JobState.RUNNING and job.update.summary_sha256:
-                self._training.add(job.id)
-            if job.state == JobState.WAITING or training:
+            if job.state == JobState.WAITING or in_rounds:
                 self.metrics.sent.inc(runner.contribute(link, job, task))
             elif job.state == JobState.DONE:
                 runner.conclude(job, task)
@@ -314,14 +301,9 @@ class Agent:
             raise JobProblem(
                 job_pb2.SITE_STATUS_ERROR, str(error) or "Out of memory. Try --memory."
             ) from None
-
-        if not job.update.features_disputed:
-            self._disputed_since = None
-        elif self._disputed_since is None:
-            self._disputed_since = self._clock()
-            log.warning(
-                "This site's features differ from those of other sites so far.", extra={"job": job.name}
-            )
+        return (
+            Stage.DISPUTED if job.update.features_disputed else Stage.IN_ROUNDS if in_rounds else Stage.TAKEN
+        )
 
     def _task(self, job: Notice) -> Task:
         try:
@@ -337,8 +319,8 @@ class Agent:
         return task
 
     def _hear_ending(self, job: Notice) -> None:
-        ours = bool(self._settings.fetch or self._chosen or self._state.sent(job.id))
-        self._state.mark_finished(job.id)
+        ours = bool(self._settings.fetch or self._chosen() or self._state.sent(job.id))
+        self._finish(job)
         text = f"Job {job.name} ended as {job.state.word}. {printable(job.update.reason)}"
         if ours and self._settings.once:
             raise InputError(text) if job.update.bad_input else FedSCError(text)

@@ -1,16 +1,15 @@
 """What a site allows. A job has no field for any of these limits, so it cannot loosen them."""
 
 import difflib
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from fedsc.errors import InputError
+from fedsc.errors import InputError, validated
 from fedsc.federated.settings import DEFAULT_DELTA, METHODS, LocalSettings
 from fedsc.io.toml import read_toml
-from fedsc.jobs.spec import Clustering, Task
+from fedsc.jobs import KINDS, Task
 from fedsc.privacy.accounting import rho_of
 from fedsc.privacy.ledger import Spent
 from fedsc.v1 import job_pb2
@@ -24,11 +23,17 @@ Count = Annotated[int, Field(ge=1)]
 Epsilon = Annotated[float, Field(ge=0.001, le=100)]
 
 
+def _known_kind(name: str) -> str:
+    if name not in KINDS:
+        raise ValueError(f"should be {' or '.join(map(repr, KINDS))}")
+    return name
+
+
 class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", strict=True, allow_inf_nan=False)
 
     version: Literal[1] = 1
-    kinds: list[Literal["clustering", "training"]] = ["clustering"]
+    kinds: list[Annotated[str, AfterValidator(_known_kind)]] = ["clustering"]
     #: Of clustering.
     methods: list[str] = list(METHODS)
     #: None allows each data set that the agent is given.
@@ -54,26 +59,18 @@ class Policy(BaseModel):
             raise ValueError(f"methods: {quoted(unknown[0])} is not one of {', '.join(METHODS)}")
         if self.min_cluster_rows == self.rows_per_vector == 1 and self.min_distance:
             raise ValueError("clusters of one row upload that row. If you mean it, set min_distance = 0 too")
-        if "training" in self.kinds and (self.require_noise or self.person_column):
+        bare = [name for name in self.kinds if not KINDS[name].protects_people]
+        if bare and (self.require_noise or self.person_column):
             raise ValueError(
-                "training adds no noise and does not count people. Take it out of kinds, or leave out "
+                f"{bare[0]} adds no noise and does not count people. Take it out of kinds, or leave out "
                 "require_noise and person_column"
             )
         return self
 
-    def local_settings(self, task: Task) -> LocalSettings:
-        assert isinstance(task.kind, Clustering)
-        return replace(
-            task.kind.local_settings(),
-            min_cluster_rows=self.min_cluster_rows,
-            rows_per_vector=self.rows_per_vector,
-            min_distance=self.min_distance,
-        )
-
     def check_access(self, task: Task) -> None:
         """Whether the job may have the file read at all."""
-        if kind_of(task) not in self.kinds:
-            raise _refusal(job_pb2.SITE_STATUS_POLICY_KIND, f"{kind_of(task)} jobs", "add it to kinds")
+        if task.kind.name not in self.kinds:
+            raise _refusal(job_pb2.SITE_STATUS_POLICY_KIND, f"{task.kind.name} jobs", "add it to kinds")
         if self.datasets is not None and task.dataset not in self.datasets:
             raise _refusal(
                 job_pb2.SITE_STATUS_POLICY_DATASET,
@@ -83,11 +80,12 @@ class Policy(BaseModel):
 
     def check_terms(self, task: Task) -> None:
         self.check_access(task)
-        if isinstance(task.kind, Clustering) and task.kind.method not in self.methods:
+        cost = task.kind.cost()
+        if cost.method not in (None, *self.methods):
             raise _refusal(
-                job_pb2.SITE_STATUS_POLICY_METHOD, f"the method {task.kind.method}", "add it to methods"
+                job_pb2.SITE_STATUS_POLICY_METHOD, f"the method {cost.method}", "add it to methods"
             )
-        rho = loss_of(task)
+        rho = cost.rho
         if rho is None and self.require_noise:
             raise _refusal(job_pb2.SITE_STATUS_POLICY_NOISE, "jobs without --epsilon", "unset require_noise")
         if rho is not None and rho > rho_of(self.max_epsilon, self.delta):
@@ -105,7 +103,7 @@ class Policy(BaseModel):
                 f"more than {counted(self.max_releases, 'release')} of the data set {task.dataset}",
                 "raise max_releases",
             )
-        rho = loss_of(task)
+        rho = task.kind.cost().rho
         if rho is not None and spent.rho + rho > rho_of(self.total_epsilon, self.delta):
             raise _refusal(
                 job_pb2.SITE_STATUS_POLICY_BUDGET,
@@ -117,18 +115,6 @@ class Policy(BaseModel):
     def check_size(self, size: int) -> None:
         if size > self.max_bytes:
             raise _refusal(job_pb2.SITE_STATUS_POLICY_SIZE, f"an upload of {size:,} bytes", "raise max_bytes")
-
-
-def kind_of(task: Task) -> str:
-    return "clustering" if isinstance(task.kind, Clustering) else "training"
-
-
-def loss_of(task: Task) -> float | None:
-    """The job's privacy loss, as rho. None if it has no noise."""
-    if not isinstance(task.kind, Clustering):
-        return None
-    settings = task.kind.local_settings()
-    return None if settings.epsilon is None else rho_of(settings.epsilon, settings.delta)
 
 
 def _refusal(status: job_pb2.SiteStatus.ValueType, what: str, cure: str) -> JobProblem:
@@ -159,10 +145,9 @@ class PolicyFile:
         if "version" not in table:
             # An editor empties a file before it writes it, and that moment must not mean the defaults.
             raise InputError(f"The policy {self.path} states no version. Start it with: version = 1")
-        try:
-            return Policy.model_validate(table)
-        except ValidationError as error:
-            raise InputError(f"The policy {self.path} is faulty: {_fault(error)}") from None
+        return validated(
+            Policy, table, lambda key, _, why: f"The policy {self.path} is faulty: {_fault(key, why)}"
+        )
 
     def stamp(self) -> object:
         try:
@@ -171,13 +156,11 @@ class PolicyFile:
             return str(error)
 
 
-def _fault(error: ValidationError) -> str:
-    fault = error.errors()[0]
-    key = str(fault["loc"][0]) if fault["loc"] else ""
+def _fault(key: str, complaint: str) -> str:
     if key == "version":
         return "this fedsc knows only version = 1. Correct it, or upgrade fedsc."
-    if fault["type"] == "extra_forbidden":
+    if key and key not in Policy.model_fields:
         close = difflib.get_close_matches(key.lower(), Policy.model_fields, 1)
         cure = f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(Policy.model_fields)}."
         return f"no setting is called {quoted(key)}. {cure}"
-    return f"{key} {fault['msg'].removeprefix('Input ').removeprefix('Value error, ')}.".strip()
+    return f"{key} {complaint.removeprefix('Input ')}.".strip()

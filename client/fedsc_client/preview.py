@@ -1,22 +1,16 @@
 """Showing a saved summary to the people at the site. Everything shown is decoded from its very bytes."""
 
-import csv
 import hashlib
-import io
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.arrays import Floats, Ints, Rows, blocks, dense
 from fedsc.federated.rows import directions, draw_sample, sliceable
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import SiteSummary
 from fedsc.io import Table
-from fedsc.io.table import blocks
 from fedsc.privacy.copies import nearest_rows, spacing
-from fedsc.storage.atomic import write_private
-from fedsc.storage.faults import writing_to
 from fedsc.wire.clustering import decode_local, decode_summary
 from fedsc.words import counted, quoted
 from fedsc_client.datasets import Prepared
@@ -108,22 +102,6 @@ def preview_of(saved: Saved, settings: LocalSettings, data: Prepared | None, *, 
     )
 
 
-def write_preview(preview: Preview, folder: Path, name: str) -> list[Path]:
-    """The page, the vectors as a table, and the bytes. Only their owner can read them."""
-    from fedsc_client.preview_page import page
-
-    files = {
-        folder / f"{name}.preview.html": page(preview, name).encode(errors="replace"),
-        folder / f"{name}.vectors.csv": _vectors_table(preview),
-        folder / f"{name}.summary.bin": preview.payload,
-    }
-    with writing_to(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    for path, data in files.items():
-        write_private(path, data)
-    return list(files)
-
-
 def _nearest_of_all(vectors: Floats, rows: Rows) -> tuple[Ints, Floats]:
     places, distances = np.zeros(len(vectors), int), np.full(len(vectors), np.inf)
     for block in blocks(rows):
@@ -133,13 +111,3 @@ def _nearest_of_all(vectors: Floats, rows: Rows) -> tuple[Ints, Floats]:
             np.minimum(gaps, distances),
         )
     return places, distances
-
-
-def _vectors_table(preview: Preview) -> bytes:
-    summary, text = preview.summary, io.StringIO()
-    names = preview.nearness and preview.nearness.table.features
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(["cluster", *(names or range(summary.n_features))])
-    for owner, vector in zip(summary.owners, summary.vectors, strict=True):
-        writer.writerow([owner, *vector])
-    return text.getvalue().encode(errors="replace")

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from fedsc.errors import InputError
-from fedsc.jobs.spec import Clustering, Task
+from fedsc.jobs import Task
 from fedsc.privacy.ledger import Spent
 from fedsc.v1 import job_pb2
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Notice
-from fedsc_client.policy import Policy, PolicyFile, kind_of, loss_of
+from fedsc_client.policy import Policy, PolicyFile
 from fedsc_client.problems import AwaitingApproval, JobProblem
 from fedsc_client.records import Records
 from fedsc_client.requests import Request, Standing
@@ -36,9 +36,8 @@ class Gate:
         policy.check_terms(task)
         policy.check_size(len(payload))
         digest, terms = hashlib.sha256(payload).hexdigest(), task.to_message().SerializeToString()
-        # A training job's uploads depend on the rounds before, so it is approved and counted as a whole.
-        whole = not isinstance(task.kind, Clustering)
-        key = hashlib.sha256(job.id.encode() + terms).hexdigest() if whole else digest
+        cost = task.kind.cost()
+        key = hashlib.sha256(job.id.encode() + terms).hexdigest() if cost.per_job else digest
         fresh = not records.ledger.holds(task.dataset, key)
         if fresh:
             self.check_budget(task)
@@ -56,15 +55,15 @@ class Gate:
                 f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
             )
 
-        records.ledger.charge(task.dataset, key, loss_of(task))
+        records.ledger.charge(task.dataset, key, cost.rho)
         records.audit.append(
             "released",
             job=job.name,
             job_id=job.id,
             dataset=task.dataset,
-            kind=kind_of(task),
+            kind=task.kind.name,
             part=part,
-            terms=task.kind.model_dump(mode="json") if not whole else {},
+            terms={} if cost.per_job else task.kind.model_dump(mode="json"),
             sha256=digest,
             bytes=len(payload),
             fresh=fresh,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.jobs.spec import Task
+from fedsc.jobs import Task
 from fedsc.storage.database import Database, insertion
 from fedsc.v1 import job_pb2
 
@@ -37,7 +37,7 @@ class Request:
     task_bytes: bytes
     #: Where the rows are and how they are read: `Source` as JSON.
     source: str
-    #: What a decision is about: the digest of a summary, or a whole training job.
+    #: What a decision is about: the digest of a summary, or a whole job.
     key: str
     size: int
     standing: str

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from grpc import StatusCode
 
-from fedsc.fedcg.messages import largest_update
-from fedsc.jobs.spec import JobSpec, JobState, checked
+from fedsc.jobs import checked
+from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.wire.chunks import announce, split
-from fedsc_server.gate import Context
+from fedsc_server.interceptor import Context
 from fedsc_server.limits import Limits, Refusal
 from fedsc_server.overview import Overview
 from fedsc_server.presence import Presence
@@ -33,9 +33,11 @@ class AdminService:
 
     async def CreateJob(self, request: pb.JobSpec, context: Context) -> pb.Job:
         spec = JobSpec.from_message(request)
+        kind = spec.task.kind
         self.limits.check(features=len(spec.task.features))
-        if spec.task.is_training:
-            self.limits.check(size=largest_update(spec.task.training_spec()))
+        self.limits.check(size=kind.largest_upload(spec.task) or 0)
+        if kind.follows and (await asyncio.to_thread(self._ended, kind.follows)).state != JobState.DONE:
+            raise Refusal(StatusCode.FAILED_PRECONDITION, f"Job {kind.follows} has no result. Name another.")
         await asyncio.to_thread(self.store.add_job, spec, self.clock())
         return await self._changed(spec.name, "Job created.")
 
@@ -43,8 +45,8 @@ class AdminService:
         def add() -> None:
             with self.store.transaction():
                 source = self._ended(request.name)
-                if source.spec.task.is_training:
-                    text = f"Job {request.name} is a training job. Start another with `fedsc job train`."
+                if not source.kind.reclusters:
+                    text = f"Job {request.name} is a {source.kind.name} job. {source.kind.instead}"
                     raise Refusal(StatusCode.FAILED_PRECONDITION, text)
                 if not source.summaries_kept or source.features is None:
                     text = f"Job {request.name} holds no summaries to work from. Create a new job."

@@ -25,7 +25,8 @@ from fedsc.wire.channel import SERVER_OPTIONS
 from fedsc_server.admin_service import AdminService
 from fedsc_server.authority import Authority, TlsSettings
 from fedsc_server.dashboard import DashboardSettings, serving_dashboard
-from fedsc_server.gate import Gate
+from fedsc_server.intake import Intake
+from fedsc_server.interceptor import Interceptor
 from fedsc_server.lifecycle import Lifecycle
 from fedsc_server.limits import Limits, RateLimit, Refusal
 from fedsc_server.metrics import Metrics
@@ -35,7 +36,6 @@ from fedsc_server.roster import Roster
 from fedsc_server.site_service import EnrolmentService, SiteService
 from fedsc_server.store import Store
 from fedsc_server.updates import Updates
-from fedsc_server.uploads import Uploads
 from fedsc_server.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -78,17 +78,17 @@ async def running(
         roster, metrics = Roster(store, authority, clock), Metrics(store, presence)
         workers = Workers(settings.workers, settings.resources, preload="fedsc.federated.steps")
         lifecycle = Lifecycle(store, workers, presence, settings.keep_seconds, clock)
-        uploads, overview = (
-            Uploads(store, roster, limits, clock),
+        intake, overview = (
+            Intake(store, roster, limits, clock),
             Overview(store, presence, roster.secure, clock),
         )
-        gate = Gate(roster, presence, RateLimit(limits.calls_per_second), metrics, clock)
-        server = grpc.aio.server(interceptors=[gate], options=SERVER_OPTIONS)
+        interceptor = Interceptor(roster, presence, RateLimit(limits.calls_per_second), metrics, clock)
+        server = grpc.aio.server(interceptors=[interceptor], options=SERVER_OPTIONS)
         await _add_services(
             server,
             EnrolmentService(roster, presence),
             SiteService(
-                store, roster, presence, uploads, Updates(store), limits, metrics, lifecycle.nudge, clock
+                store, roster, presence, intake, Updates(store), limits, metrics, lifecycle.nudge, clock
             ),
             AdminService(store, roster, presence, overview, limits, lifecycle.nudge, clock),
         )

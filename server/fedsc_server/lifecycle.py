@@ -5,10 +5,11 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 
+from fedsc.jobs.kind import Finished
 from fedsc.jobs.spec import JobState
 from fedsc.storage.faults import is_disk_full
 from fedsc.v1 import job_pb2
-from fedsc_server.central import Failure, Outcome, Success, run_step
+from fedsc_server.central import Failure, Outcome, run_step
 from fedsc_server.presence import Presence
 from fedsc_server.rules import decide, is_benched, leading_features, stragglers, trainers
 from fedsc_server.store import Job, Round, Store
@@ -115,7 +116,7 @@ class Lifecycle:
                 elif (present := self._store.round(job.id)) and not present.closed:
                     self._advance_round(job, present)
             for job in self._store.open_jobs():
-                parts = [] if job.features and not job.spec.task.is_training else self._store.parts(job.id)
+                parts = [] if job.features and not job.kind.rounds else self._store.parts(job.id)
                 leading, _ = leading_features(parts)
                 disputed = {part.site for part in parts if part.sha256 and part.features != leading}
                 benched = {part.site for part in parts if part.sha256 and is_benched(part)}
@@ -142,8 +143,7 @@ class Lifecycle:
                 f"No site was left to answer round {present.number}. `fedsc job show` says why. If they are "
                 "slow, create the job again with a longer --round-deadline."
             )
-            self._store.end(job.id, JobState.FAILED, now, reason)
-            log.warning("Job failed. %s", reason, extra=about)
+            self._fail(job, Failure(reason))
 
     def _advance_waiting(self, job: Job) -> None:
         parts, now = self._store.parts(job.id), self._clock()
@@ -157,26 +157,27 @@ class Lifecycle:
                     log.warning("Summary set aside: its features differ.", extra=about | {"site": part.site})
         if decision.state == JobState.RUNNING:
             self._store.start(job.id)
-            work = "Training at %d sites." if job.spec.task.is_training else "Clustering %d summaries."
-            log.info(work, self._store.count_summaries(job.id), extra=about)
+            log.info(job.kind.starting, self._store.count_summaries(job.id), extra=about)
         elif decision.state == JobState.FAILED:
-            self._store.end(job.id, JobState.FAILED, now, decision.reason)
-            log.warning("Job failed. %s", decision.reason, extra=about)
+            self._fail(job, Failure(decision.reason))
 
     def _record(self, job_id: str, outcome: Outcome) -> None:
         for job in self._store.open_jobs():
             if job.id != job_id:
                 continue
-            if isinstance(outcome, Success):
-                self._store.finish(job_id, self._clock(), outcome.findings, outcome.result)
+            if isinstance(outcome, Failure):
+                self._fail(job, outcome)
+            elif isinstance(outcome, Finished):
+                self._store.finish(job_id, self._clock(), outcome)
                 log.info("Job done.", extra={"job": job.spec.name})
-            elif not isinstance(outcome, Failure):
+            else:
                 self._store.add_checkpoint(job_id, outcome, self._clock())
                 news = "Job done." if outcome.round is None else f"Round {outcome.round} is open."
                 log.info(news, extra={"job": job.spec.name})
-            else:
-                self._store.end(job_id, JobState.FAILED, self._clock(), outcome.reason, outcome.bad_input)
-                log.warning("Job failed. %s", outcome.reason, extra={"job": job.spec.name})
+
+    def _fail(self, job: Job, failure: Failure) -> None:
+        self._store.end(job.id, JobState.FAILED, self._clock(), failure.reason, failure.bad_input)
+        log.warning("Job failed. %s", failure.reason, extra={"job": job.spec.name})
 
     def _sweep(self) -> None:
         for job in self._store.jobs():

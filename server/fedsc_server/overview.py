@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.v1 import job_pb2
 from fedsc.wire.credentials import moment
@@ -72,8 +71,8 @@ class Overview:
             job = self.store.job_named(name)
             message = self.brief(job)
             message.spec.task.features.extend(job.spec.task.features)
-            if job.state == JobState.DONE and not job.spec.task.is_training:
-                message.findings.ParseFromString(self.store.findings(job.id))
+            if findings := self.store.findings(job.id):
+                message.findings.ParseFromString(findings)
             parts = {part.site: part for part in self.store.parts(job.id)}
             present = self.store.round(job.id)
             known = {site.name: site for site in self.sites()}
@@ -92,8 +91,7 @@ class Overview:
                 uploaded=counts,
                 summary_bytes=part.size,
                 status=job_pb2.SiteStatus.ValueType(part.status),
-                note=(job.spec.task.is_training and _training_note(part, present, site in self.presence))
-                or _note(part, counts, known.get(site, stranger)),
+                note=_note(job, part, counts, present, known.get(site, stranger)),
                 update_bytes=part.update_bytes,
                 missed_rounds=part.missed,
             )
@@ -123,22 +121,14 @@ class Overview:
         return "invited" if self.clock() < (site.expires or 0) else "invitation expired"
 
 
-def _training_note(part: Part, present: Round | None, online: bool) -> str:
-    """Empty where the note of any job will do."""
+def _note(job: Job, part: Part, counts: bool, present: Round | None, site: pb.Site) -> str:
     if part.status == job_pb2.SITE_STATUS_LABELLED:
-        return "has the model" if part.sha256 else "came late; has the model, and took no part"
-    if present is None or not part.sha256 or part.status in _TROUBLES:
-        return ""
-    if not online:
-        return "offline"
-    return "working on this round" if part.site in present.awaited else "waiting for its next round"
-
-
-def _note(part: Part, counts: bool, site: pb.Site) -> str:
-    if part.status == job_pb2.SITE_STATUS_LABELLED:
-        return "has its labels" if counts else "came late; has labels from the global subspaces"
+        return job.kind.delivered[not counts]
     if part.status in _TROUBLES:
         return _TROUBLES[part.status]
+    if part.sha256 and present is not None:
+        busy = "working on this round" if part.site in present.awaited else "waiting for its next round"
+        return busy if site.online else "offline"
     if part.sha256:
         return "uploaded" if counts else "uploaded, but its features differ from those of other sites"
     if site.standing in _NOT_IN:

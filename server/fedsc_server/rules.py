@@ -78,7 +78,7 @@ def judge_offer(
 
 
 def is_benched(part: Part) -> bool:
-    """A training job neither draws the site nor waits for it, until it reports that it is back."""
+    """A job of rounds neither draws the site nor waits for it, until it reports that it is back."""
     return part.status in _GAVE_UP or part.status in (
         job_pb2.SITE_STATUS_DROPPED,
         job_pb2.SITE_STATUS_NO_SUCH_DATASET,

@@ -15,14 +15,14 @@ from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1 import site_pb2 as pb
 from fedsc.wire.chunks import Assembly, announce, split
-from fedsc_server.gate import Context, caller
+from fedsc_server.intake import Intake, job_for
+from fedsc_server.interceptor import Context, caller
 from fedsc_server.limits import STALL_SECONDS, Limits, Refusal
 from fedsc_server.metrics import Metrics
 from fedsc_server.presence import Presence, Watcher
 from fedsc_server.roster import Roster, revoked
 from fedsc_server.store import Store
 from fedsc_server.updates import Updates
-from fedsc_server.uploads import Uploads, job_for
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ class SiteService:
     store: Store
     roster: Roster
     presence: Presence
-    uploads: Uploads
+    intake: Intake
     updates: Updates
     limits: Limits
     metrics: Metrics
@@ -74,7 +74,7 @@ class SiteService:
         skip = set(request.skip_job_ids)
         told: dict[str, bytes] = {}
         with self.presence.watching(who.name) as watcher:
-            # A revocation between the gate and here would have found no stream to end.
+            # A revocation between the interceptor and here would have found no stream to end.
             await asyncio.to_thread(self.roster.check, who)
             while True:
                 watcher.woken.clear()
@@ -115,7 +115,7 @@ class SiteService:
         self.roster.check_expiry(caller.get())
 
     async def Offer(self, request: pb.SummaryHeader, context: Context) -> pb.Receipt:
-        return pb.Receipt(verdict=await asyncio.to_thread(self.uploads.judge, caller.get().name, request))
+        return pb.Receipt(verdict=await asyncio.to_thread(self.intake.judge, caller.get().name, request))
 
     async def Submit(self, requests: AsyncIterator[pb.SubmitRequest], context: Context) -> pb.Receipt:
         who, requests = caller.get(), aiter(requests)
@@ -123,13 +123,13 @@ class SiteService:
         if not first.HasField("header"):
             raise InputError("An upload starts with its header.")
         header = first.header
-        verdict = await asyncio.to_thread(self.uploads.judge, who.name, header)
+        verdict = await asyncio.to_thread(self.intake.judge, who.name, header)
         if verdict == pb.Receipt.VERDICT_WANTED:
-            with self.uploads.room(who.name, header.summary.size):
+            with self.intake.room(who.name, header.summary.size):
                 assembly = Assembly(header.summary)
                 while not assembly.complete:
                     assembly.add((await _next_part(requests)).chunk)
-                verdict = await asyncio.to_thread(self.uploads.accept, who, header, assembly)
+                verdict = await asyncio.to_thread(self.intake.accept, who, header, assembly)
             if verdict == pb.Receipt.VERDICT_STORED:
                 self.metrics.received.inc(header.summary.size)
                 if not header.HasField("round"):

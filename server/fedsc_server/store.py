@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from grpc import StatusCode
 
+from fedsc.jobs.kind import Checkpoint, Finished, Kind
 from fedsc.jobs.spec import JobSpec, JobState, status_word
 from fedsc.storage import audit
 from fedsc.storage.database import insertion, open_database
@@ -81,6 +82,10 @@ class Job:
     features: Features | None
 
     @property
+    def kind(self) -> Kind:
+        return self.spec.task.kind
+
+    @property
     def deadline(self) -> float | None:
         seconds = self.spec.deadline_seconds
         return None if seconds is None else self.created + seconds
@@ -97,14 +102,14 @@ class Part:
     sha256: str = ""
     size: int = 0
     features: Features | None = None
-    #: In a training job: the bytes of its updates, and the rounds that drew it and got none.
+    #: In a job of rounds: the bytes of its updates, and the rounds that drew it and got none.
     update_bytes: int = 0
     missed: int = 0
 
 
 @dataclass(frozen=True)
 class Round:
-    """The present round of a training job."""
+    """The present round of a job."""
 
     number: int
     opened: float
@@ -116,20 +121,6 @@ class Round:
     @property
     def awaited(self) -> list[str]:
         return [] if self.closed else [site for site, sha256 in self.answers.items() if not sha256]
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """What a round of training leaves behind."""
-
-    data: bytes
-    #: An encoded `Progress`.
-    progress: bytes
-    #: What goes down to sites: the next round's weights, or the trained model.
-    download: bytes
-    #: The next round and the sites drawn for it. None once the job is done.
-    round: int | None
-    sites: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -212,7 +203,8 @@ class Store:
                     *(job_id, source.id),
                 )
                 self.settle_features(job_id, source.features)
-            terms = spec.model_dump(mode="json", exclude={"name": True, "task": {"features", "recipe_json"}})
+            left_out: Any = {"name": True, "task": {"features", "recipe_json", "kind_name"}}
+            terms = spec.model_dump(mode="json", exclude=left_out)
             self._log("job_created", job_id, source=source and source.spec.name, **terms)
             return self.job(job_id)
 
@@ -271,26 +263,37 @@ class Store:
                 self._log("job_ended", job_id, state=state.word, reason=reason)
         return bool(ended)
 
-    def finish(self, job_id: str, now: float, findings: bytes, result: bytes) -> None:
+    def finish(self, job_id: str, now: float, finished: Finished) -> None:
         with self.transaction():
             if self.end(job_id, JobState.DONE, now):
-                self._insert("results", job=job_id, findings=findings, data=result)
+                self._insert("results", job=job_id, findings=finished.findings, data=finished.result)
 
-    def findings(self, job_id: str) -> bytes:
-        return self._only("SELECT findings FROM results WHERE job = ?", job_id)
+    def findings(self, job_id: str) -> bytes | None:
+        return self._cell("results", "findings", job_id)
+
+    def progress(self, job_id: str) -> bytes | None:
+        return self._cell("checkpoints", "progress", job_id)
 
     def result(self, job_id: str) -> bytes:
-        """Of a training job, its last checkpoint."""
-        table = "checkpoints" if self.job(job_id).spec.task.is_training else "results"
-        return self._only(f"SELECT data FROM {table} WHERE job = ?", job_id)
+        """What the last step gave: the job's result, or else its checkpoint."""
+        return self._latest("checkpoints", job_id)
 
-    def _only(self, sql: str, job_id: str) -> bytes:
-        for row in self._run(sql, job_id):
-            return bytes(row[0])
+    def download(self, job_id: str) -> bytes:
+        return self._latest("downloads", job_id)
+
+    def _cell(self, table: str, column: str, job_id: str) -> bytes | None:
+        return next(
+            (row[0] for row in self._run(f"SELECT {column} FROM {table} WHERE job = ?", job_id)), None
+        )
+
+    def _latest(self, otherwise: str, job_id: str) -> bytes:
+        for table in ("results", otherwise):
+            if (data := self._cell(table, "data", job_id)) is not None:
+                return data
         raise Refusal(StatusCode.FAILED_PRECONDITION, "The job has no result. See `fedsc job show`.")
 
     def round(self, job_id: str) -> Round | None:
-        """None before a training job's first checkpoint, and after its end."""
+        """None before a job's first checkpoint, and after its end."""
         with self.transaction():
             for number, opened, closed in self._run(
                 "SELECT number, opened, closed FROM rounds WHERE job = ?", job_id
@@ -335,14 +338,6 @@ class Store:
     def _drop_round(self, job_id: str) -> None:
         for table in ("rounds", "updates"):
             self._run(f"DELETE FROM {table} WHERE job = ?", job_id)
-
-    def progress(self, job_id: str) -> bytes | None:
-        return next(
-            (row[0] for row in self._run("SELECT progress FROM checkpoints WHERE job = ?", job_id)), None
-        )
-
-    def download(self, job_id: str) -> bytes:
-        return self._only("SELECT data FROM downloads WHERE job = ?", job_id)
 
     def parts(self, job_id: str) -> list[Part]:
         """In order of upload."""
@@ -421,12 +416,12 @@ def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:
     return _read(database, sql, job_id)
 
 
-def read_round(database: Path, job_id: str) -> tuple[bytes | None, dict[str, bytes]]:
-    """A training job's checkpoint and the updates of its closed round, for that same process."""
+def read_round(database: Path, job_id: str) -> tuple[bytes | None, Iterator[tuple[str, bytes]]]:
+    """A job's checkpoint and the updates of its closed round; before the first, its summaries."""
     for (checkpoint,) in list(_read(database, "SELECT data FROM checkpoints WHERE job = ?", job_id)):
         sql = "SELECT site, data FROM updates WHERE job = ? AND sha256 != ''"
-        return checkpoint, dict(_read(database, sql, job_id))
-    return None, dict(read_summaries(database, job_id))
+        return checkpoint, _read(database, sql, job_id)
+    return None, read_summaries(database, job_id)
 
 
 def _read(database: Path, sql: str, job_id: str) -> Iterator[Any]:

@@ -1,15 +1,13 @@
 """What one site is told about its jobs."""
 
 import threading
-from collections.abc import Container
+from collections.abc import Callable, Container
 from functools import lru_cache
 
 from grpc import StatusCode
 
-from fedsc.federated.values import GlobalResult
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import JobUpdate
-from fedsc.wire.clustering import decode_result, encode_assignment
 from fedsc_server.limits import Refusal
 from fedsc_server.rules import is_benched, leading_features
 from fedsc_server.store import Job, Part, Store
@@ -20,7 +18,7 @@ class Updates:
         self._store = store
         # All of a job's sites ask at the same moment, and one of them should do the decoding.
         self._decoding = threading.Lock()
-        self._result = lru_cache(maxsize=4)(self._read_result)
+        self._downloads = lru_cache(maxsize=4)(self._read_downloads)
 
     def current(self, site: str, skip: Container[str], only: str) -> list[JobUpdate]:
         """In the order that `Watch` promises."""
@@ -37,26 +35,21 @@ class Updates:
             return [self._update(job, part) for job, part in sorted(mine, key=lambda pair: _urgency(*pair))]
 
     def download(self, update: JobUpdate, site: str) -> bytes | None:
-        """The assignment, weights or model that follow an update. None if the job has moved on since."""
+        """The bytes that follow an update. None if the job has moved on since."""
         try:
             if update.HasField("round"):
                 with self._store.transaction():
                     present = self._store.round(update.job_id)
                     current = present is not None and present.number == update.round
                     return self._store.download(update.job_id) if current else None
-            if update.task.HasField("training"):
-                return self._store.download(update.job_id)
-            return self._assignment(update.job_id, site)
+            with self._decoding:
+                download_for = self._downloads(update.job_id)
+            return download_for(site)
         except Refusal:
             return None  # It was deleted a moment ago.
 
-    def _assignment(self, job_id: str, site: str) -> bytes:
-        with self._decoding:
-            result = self._result(job_id)
-        return encode_assignment(result.assignment_for(site))
-
-    def _read_result(self, job_id: str) -> GlobalResult:
-        return decode_result(self._store.result(job_id))
+    def _read_downloads(self, job_id: str) -> Callable[[str], bytes]:
+        return self._store.job(job_id).kind.downloads(self._store.download(job_id))
 
     def _update(self, job: Job, part: Part) -> JobUpdate:
         update = JobUpdate(

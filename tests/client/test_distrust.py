@@ -8,7 +8,7 @@ import pytest
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings
 from fedsc.federated.steps import cluster
-from fedsc.jobs.spec import Task
+from fedsc.jobs import Task
 from fedsc.v1 import job_pb2, site_pb2, site_pb2_grpc
 from fedsc.wire.address import Address
 from fedsc.wire.channel import Route

@@ -1,7 +1,8 @@
 import itertools
 from dataclasses import replace
 
-from fedsc.jobs.spec import Clustering, JobSpec, Task
+from fedsc.jobs import Clustering, Task
+from fedsc.jobs.spec import JobSpec
 from fedsc.v1 import admin_pb2, job_pb2, site_pb2
 from tests.system.consortium import rows, run_agent
 

@@ -10,7 +10,7 @@ import pytest
 
 import fedsc_client
 from fedsc.errors import FedSCError, InputError
-from fedsc.jobs.spec import Training
+from fedsc.jobs import Training
 from fedsc.privacy.ledger import Ledger
 from fedsc.storage.audit import entries, verify
 from fedsc.v1 import site_pb2

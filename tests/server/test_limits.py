@@ -4,8 +4,8 @@ import pytest
 from fedsc.v1 import admin_pb2, clustering_pb2
 from fedsc.v1.site_pb2 import Receipt
 from fedsc_client.link import Link
+from fedsc_server.intake import Intake
 from fedsc_server.limits import MAX_UPLOADS, MAX_WATCHES, Limits, RateLimit, Refusal
-from fedsc_server.uploads import Uploads
 from tests.system.consortium import Hub, header, refusal, summary
 
 
@@ -87,15 +87,15 @@ def test_one_stream_too_many_displaces_the_oldest(hub):
 
 
 def test_uploads_in_flight_are_bounded():
-    uploads = Uploads(None, None, Limits(summary_bytes=10), None)
-    held = [uploads.room("a", 1) for _ in range(MAX_UPLOADS)]
+    intake = Intake(None, None, Limits(summary_bytes=10), None)
+    held = [intake.room("a", 1) for _ in range(MAX_UPLOADS)]
     for room in held:
         room.__enter__()
     for site, size in (("a", 1), ("b", 79)):
-        with pytest.raises(Refusal), uploads.room(site, size):
+        with pytest.raises(Refusal), intake.room(site, size):
             pass
     held[0].__exit__(None, None, None)
-    with uploads.room("a", 79):
+    with intake.room("a", 79):
         pass
 
 

@@ -10,7 +10,9 @@ from fedsc.fedcg.layout import first_weights
 from fedsc.fedcg.messages import Update, UpdateHeader, encode_update, encode_weights, update_shapes
 from fedsc.fedcg.spec import SCALE_ROUND
 from fedsc.io import ReadOptions
-from fedsc.jobs.spec import JobState, Task, Training
+from fedsc.jobs import Task, Training
+from fedsc.jobs.spec import JobState
+from fedsc.jobs.training import training_spec
 from fedsc.storage import audit
 from fedsc.v1 import admin_pb2, job_pb2
 from fedsc.v1.site_pb2 import Receipt
@@ -19,7 +21,7 @@ from fedsc_client.link import Link, Notice
 from fedsc_client.policy import PolicyFile
 from fedsc_client.records import open_records
 from fedsc_client.release import Gate
-from fedsc_client.training.runner import TrainingRunner
+from fedsc_client.runners.training import TrainingRunner
 from tests.system.consortium import (
     CLASSES,
     PATIENCE,
@@ -34,7 +36,7 @@ from tests.system.consortium import (
 )
 
 TASK = Task(kind=Training(settings={"classes": CLASSES, "method": "fedavg", "rounds": 3, "width": 8}))
-SPEC = TASK.training_spec(6)
+SPEC = training_spec(TASK, 6)
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +112,7 @@ def test_only_a_sound_update_from_a_drawn_site_is_taken(hub):
     job = started(hub, "a")
     for data, words in (
         (update(1, np.nan), "not finite"),
-        (update(1, spec=TASK.training_spec(7)), "shape"),
+        (update(1, spec=training_spec(TASK, 7)), "shape"),
         (update(2), "for round 2"),
         (b"\x80\x04not safetensors", "not a whole"),
         (bytes(1 << 20), "larger than this job's model"),
@@ -162,7 +164,7 @@ def test_a_site_answers_a_round_once_whatever_weights_it_is_sent(hub, tmp_path):
         assert runner.contribute(link, Notice(notice(hub, job, "once")), TASK)
         asked = next(each for each in link.watch([], job.spec.name) if each and each.update.round)
         assert runner.contribute(link, asked, TASK)
-        other = encode_weights(1, first_weights(TASK.training_spec(6, seed=1)))
+        other = encode_weights(1, first_weights(training_spec(TASK, 6, seed=1)))
         assert not runner.contribute(link, Notice(asked.update, other), TASK)
     log = audit.entries(tmp_path / audit.FILE_NAME)
     assert [each["details"]["part"] for each in log if each["event"] == "released"] == ["summary", "round 1"]

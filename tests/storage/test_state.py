@@ -1,10 +1,14 @@
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
 
 import pytest
 
 from fedsc.errors import InputError
+from fedsc.jobs.kind import Checkpoint, Finished
 from fedsc.jobs.spec import JobSpec
+from fedsc.storage.atomic import replacing, write_private
 from fedsc.storage.database import open_database
 from fedsc.storage.folders import sole_use
 from fedsc_client import state
@@ -50,3 +54,50 @@ def test_a_folder_has_one_owner_at_a_time(tmp_path):
         pass
     with sole_use(tmp_path, "agent"):
         pass
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="record locks are POSIX")
+def test_a_folder_is_not_shared_with_release_0_1(tmp_path):
+    as_released = (
+        "import sqlite3, sys; lock = sqlite3.connect(sys.argv[1], timeout=0, isolation_level=None); "
+        "lock.execute('PRAGMA journal_mode = OFF'); lock.execute('BEGIN EXCLUSIVE'); "
+        "print(flush=True); input()"
+    )
+    command = [sys.executable, "-c", as_released, tmp_path / "lock"]
+    with sole_use(tmp_path, "agent"):
+        assert b"is locked" in subprocess.run(command, input=b"\n", capture_output=True).stderr
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as old:
+        old.stdout.readline()
+        with pytest.raises(InputError, match="Another agent"), sole_use(tmp_path, "agent"):
+            pass
+        old.communicate(b"\n")
+
+
+def test_every_table_takes_rows_after_gaining_a_column(tmp_path):
+    with closing(state.SiteState(tmp_path)) as site, closing(store.Store(tmp_path)) as jobs:
+        for file in ("site.db", store.DATABASE_FILE):
+            with closing(sqlite3.connect(tmp_path / file)) as database:
+                for (table,) in database.execute(
+                    "SELECT name FROM sqlite_master WHERE type = 'table'"
+                ).fetchall():
+                    database.execute(f"ALTER TABLE {table} ADD COLUMN later")
+        site.mark_sent("job", sent := state.Sent("ab", 1, ""))
+        site.mark_finished("job")
+        assert (site.sent("job"), site.finished()) == (sent, ["job"])
+        job = jobs.add_job(JobSpec(name="new", n_sites=1, min_sites=1), now=0)
+        jobs.add_summary(job.id, "north", "ab", store.Features(1, ""), b"summary", now=0)
+        jobs.add_checkpoint(job.id, Checkpoint(b"state", b"", b"down", 1, ("north",)), now=0)
+        jobs.finish(job.id, 0, Finished(b"result"))
+        assert jobs.result(job.id) == b"result"
+
+
+def test_a_private_file_is_replaced_whole_or_not_at_all(tmp_path):
+    write_private(path := tmp_path / "key", b"old")
+    with pytest.raises(KeyError), replacing(path, private=True) as draft:
+        draft.write_bytes(b"half")
+        raise KeyError
+    assert (list(tmp_path.iterdir()), path.read_bytes(), path.stat().st_mode & 0o777) == (
+        [path],
+        b"old",
+        0o600,
+    )

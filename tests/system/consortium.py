@@ -17,7 +17,8 @@ import pytest
 
 from fedsc.federated.values import SiteSummary
 from fedsc.io import ReadOptions
-from fedsc.jobs.spec import JobSpec, JobState, Task
+from fedsc.jobs import Task
+from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.v1 import admin_pb2, job_pb2, site_pb2
 from fedsc.v1.admin_pb2_grpc import AdminServiceStub
 from fedsc.wire.address import Address
@@ -49,7 +50,7 @@ def until(condition, what="the condition"):
 
 
 def free_port():
-    """It stays bound and never listens: the system gives it to no one else, and a server can still name it."""
+    """It stays bound and never listens, so the system hands it to no one, and a server can still take it."""
     _reserved.append(holder := socket.socket())
     holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     holder.bind(("127.0.0.1", 0))

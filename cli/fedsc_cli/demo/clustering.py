@@ -5,7 +5,7 @@ from pathlib import Path
 
 import typer
 
-from fedsc.jobs.results import job_record
+from fedsc.jobs.clustering import job_record
 from fedsc.jobs.spec import JobSpec
 from fedsc.report import job_report
 from fedsc.storage.atomic import write_text

@@ -16,11 +16,10 @@ import typer
 from fedsc.errors import FedSCError
 from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.storage.folders import check_writable
-from fedsc.v1.admin_pb2 import InviteSiteRequest, Job, JobRequest
+from fedsc.v1.admin_pb2 import Job
 from fedsc.v1.job_pb2 import SITE_STATUS_LABELLED
+from fedsc.wire.admin import admin_route, calling
 from fedsc.wire.channel import Route
-from fedsc.wire.credentials import Credential
-from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
 from fedsc_cli.network.job_view import headline
 from fedsc_client.enrolment import join
 
@@ -50,10 +49,9 @@ class Consortium:
 
     def add_site(self, site: str, data: Path, *flags: object) -> None:
         """Invite it, enrol it, and start its agent, which writes beside `data`."""
-        state, request = self._keys / site, InviteSiteRequest(name=site, valid_seconds=3600)
         with calling(self._route) as admin:
-            invitation = admin.InviteSite(request, timeout=CALL_SECONDS).credential_json
-        join(Route(self._route.address, Credential.model_validate_json(invitation)), state, time.time())
+            invitation = admin.invite(site, 3600)
+        join(Route(self._route.address, invitation), state := self._keys / site, time.time())
         places = ("--state", state, "--data", data, "--out", data.parent)
         self._start(site, "site", "run", *places, "--threads", 1, "--seed", 0, *flags)
 
@@ -61,11 +59,11 @@ class Consortium:
         """The job and its result, once every site has written its own."""
         shown = None
         with calling(self._route) as admin:
-            job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
+            job = admin.create(spec.to_message())
 
             def news() -> bool:
                 nonlocal job
-                job = admin.GetJob(JobRequest(name=spec.name), timeout=CALL_SECONDS)
+                job = admin.job(spec.name)
                 return _stage(job) != shown or _delivered(job)
 
             while not _delivered(job):
@@ -75,7 +73,7 @@ class Consortium:
                 if _stage(job) != shown:
                     typer.echo(headline(job))
                 shown = _stage(job)
-            return job, fetch_result(admin, spec.name)
+            return job, admin.result(spec.name)
 
     def _start_coordinator(self) -> Route:
         with socket.create_server(("127.0.0.1", 0)) as probe:
@@ -89,7 +87,7 @@ class Consortium:
         self._start("coordinator", "coordinator", "--listen", f"127.0.0.1:{port}", "--state", state)
         self._wait_until(listening)
         typer.echo(f"The coordinator listens on 127.0.0.1:{port}, with mutual TLS.")
-        return admin_route(None, state / "admin.credential", False, None)
+        return admin_route(credential=state / "admin.credential")
 
     def _start(self, name: str, *arguments: object) -> None:
         # The user's own settings are for their own coordinator.

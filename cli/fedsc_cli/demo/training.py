@@ -13,8 +13,8 @@ from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.model import load_model, predict
 from fedsc.fedcg.spec import TrainingSpec
 from fedsc.fedcg.styles import STYLES, deal_styles
-from fedsc.jobs.results import export
-from fedsc.jobs.spec import JobSpec, Task, Training
+from fedsc.jobs import Task, Training
+from fedsc.jobs.spec import JobSpec
 from fedsc.storage.atomic import replacing, write_text
 from fedsc_cli.columns import columns
 from fedsc_cli.demo.consortium import consortium
@@ -58,7 +58,7 @@ def run_demo(out: Path, rounds: int) -> None:
             job, result = running.run(
                 JobSpec(name=method, task=task, sites=_SITES, n_sites=count, min_sites=count)
             )
-            export(out / method, job, result)
+            task.kind.export(out / method, job, result)
             scores.append((method, f"{job.progress.accuracy:.1%}"))
     typer.echo("\n" + columns(("METHOD", "HELD-OUT ACCURACY"), scores))
 

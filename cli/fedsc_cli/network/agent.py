@@ -6,7 +6,7 @@ import sys
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -16,7 +16,7 @@ from fedsc.resources import using
 from fedsc.wire.address import Address, Proxy
 from fedsc.wire.names import check_name
 from fedsc_cli import logs
-from fedsc_cli.network.options import PANEL, Coordinator, Insecure, ProxyUrl
+from fedsc_cli.network.options import PANEL, with_joining_flags, with_site_flags
 from fedsc_cli.offline.options import with_reading_flags
 from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
 
@@ -43,16 +43,8 @@ PolicyPath = Annotated[
         "--policy", metavar="FILE", help="What may leave. Default: policy.toml in the state, if there."
     ),
 ]
-Name = Annotated[
-    str | None, typer.Option(metavar="SITE", help="Default: the certificate's.", rich_help_panel=PANEL)
-]
 Report = Annotated[bool, typer.Option(help="Write an HTML report for each job.")]
 H5ad = Annotated[bool, typer.Option("--h5ad", help="Also write a labelled copy of an .h5ad.")]
-TlsCa = Annotated[
-    Path | None, typer.Option(help="With your own certificate: the CA to trust.", rich_help_panel=PANEL)
-]
-TlsCert = Annotated[Path | None, typer.Option(help="Your own certificate.", rich_help_panel=PANEL)]
-TlsKey = Annotated[Path | None, typer.Option(help="Its key.", rich_help_panel=PANEL)]
 
 
 class _Stop(BaseException):
@@ -60,22 +52,25 @@ class _Stop(BaseException):
 
 
 @app.command(rich_help_panel=_PANEL)
+@with_joining_flags
 def join(
     file: Annotated[Path, typer.Argument(help="The invitation.")],
     state: State = None,
-    coordinator: Coordinator = None,
-    proxy: ProxyUrl = None,
+    *,
+    dialling: dict[str, Any],
 ) -> None:
     """Make this site's key, and trade an invitation for a certificate."""
     from fedsc.wire.channel import Route
     from fedsc.wire.credentials import Credential
-    from fedsc_cli.network.identity import default_state
     from fedsc_client import enrolment
+    from fedsc_client.identity import default_state
 
     invitation = Credential.load(file, "invitation")
-    address = Address.parse(coordinator or invitation.coordinator, "--coordinator")
+    address = Address.parse(dialling.get("coordinator") or invitation.coordinator, "--coordinator")
     folder = state or default_state(invitation.name)
-    joined = enrolment.join(Route(address, invitation, Proxy.towards(address, proxy)), folder, time.time())
+    joined = enrolment.join(
+        Route(address, invitation, Proxy.towards(address, dialling.get("proxy"))), folder, time.time()
+    )
     typer.echo(
         f"Joined {address} as {joined.name}. The key is in {folder}.\n"
         f"Next: fedsc site run {f'--state {state} ' if state else ''}--data FILE --out DIR"
@@ -84,6 +79,7 @@ def join(
 
 @app.command(rich_help_panel=_PANEL)
 @with_reading_flags
+@with_site_flags
 def run(
     data: Data,
     out: Out,
@@ -101,30 +97,24 @@ def run(
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /metrics and /healthz.")
     ] = None,
     log_format: logs.LogFormat = logs.Format.TEXT,
-    coordinator: Coordinator = None,
-    name: Name = None,
-    proxy: ProxyUrl = None,
     keepalive: Annotated[
         float, typer.Option(metavar="SECONDS", min=1, max=3600, help="Between pings.", rich_help_panel=PANEL)
     ] = 20,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    insecure: Insecure = False,
     threads: Threads = None,
     memory: Memory = None,
     scheduler: Scheduler = None,
     *,
+    dialling: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Dial out, wait for jobs, and write each one's labels."""
-    from fedsc_cli.network.identity import identify
     from fedsc_client.agent import AgentSettings
+    from fedsc_client.identity import identify
 
     logs.start(log_format)
-    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure, keepalive)
+    who = identify(state, keepalive, **dialling)
     watched = Address.parse(metrics, "--metrics") if metrics else None
-    if watched and not watched.is_loopback and not insecure:
+    if watched and not watched.is_loopback and not dialling.get("insecure"):
         raise InputError("An agent serves metrics on loopback only. Use --metrics 127.0.0.1:PORT.")
     if seed is not None:
         log.warning("--seed is for tests: a coordinator that knows it can undo this site's sampling.")
@@ -145,6 +135,7 @@ def run(
 
 @app.command(rich_help_panel=_PANEL)
 @with_reading_flags
+@with_site_flags
 def fetch(
     job: Annotated[str, typer.Argument(metavar="JOB")],
     data: Data,
@@ -153,24 +144,18 @@ def fetch(
     policy: PolicyPath = None,
     report: Report = True,
     h5ad: H5ad = False,
-    coordinator: Coordinator = None,
-    name: Name = None,
-    proxy: ProxyUrl = None,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    insecure: Insecure = False,
     threads: Threads = None,
     memory: Memory = None,
     *,
+    dialling: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Get the labels of a job that is done. It uploads nothing."""
-    from fedsc_cli.network.identity import identify
     from fedsc_client.agent import AgentSettings
+    from fedsc_client.identity import identify
 
     logs.start(logs.Format.TEXT)
-    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
+    who = identify(state, **dialling)
     settings = AgentSettings(
         **vars(who),
         datasets=datasets_from(data, reading),
@@ -187,27 +172,22 @@ def fetch(
 
 @app.command(rich_help_panel=_PANEL)
 @with_reading_flags
+@with_site_flags
 def check(
     data: Annotated[list[str] | None, typer.Option(metavar="[NAME=]FILE", help="As for `site run`.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="As for `site run`.")] = None,
     state: State = None,
     policy: PolicyPath = None,
-    coordinator: Coordinator = None,
-    name: Name = None,
-    proxy: ProxyUrl = None,
-    tls_ca: TlsCa = None,
-    tls_cert: TlsCert = None,
-    tls_key: TlsKey = None,
-    insecure: Insecure = False,
     *,
+    dialling: dict[str, Any],
     reading: ReadOptions,
 ) -> None:
     """Test config, data, DNS, proxy, TLS and clock, and name the cure for each fault."""
-    from fedsc_cli.network.identity import identify
     from fedsc_client.check import check_site
+    from fedsc_client.identity import identify
     from fedsc_client.policy import PolicyFile
 
-    who = identify(name, state, coordinator, (tls_ca, tls_cert, tls_key), proxy, insecure)
+    who = identify(state, **dialling)
     via = f" through the proxy at {who.route.proxy.address}" if who.route.proxy else ""
     typer.echo(f"ok    {'config':<12} {who.site} dials {who.route.address}{via}")
     folders = {"state": who.state} | ({"out": out} if out else {})
@@ -250,7 +230,7 @@ def _work(settings: "AgentSettings", threads: int | None, memory: str | None, sc
 
 
 def datasets_from(data: list[str], reading: ReadOptions) -> "Datasets":
-    from fedsc.jobs.spec import DEFAULT_DATASET
+    from fedsc.jobs.kind import DEFAULT_DATASET
     from fedsc_client.datasets import Datasets
 
     files: dict[str, Path] = {}

@@ -11,17 +11,17 @@ from fedsc.errors import InputError
 from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import Recipe, read_feature_list
 from fedsc.io.features import shared_order
-from fedsc.jobs.spec import Clustering, JobSpec, Training, checked
-from fedsc.report.pages import pixel_shape
-from fedsc.wire.channel import Route
-from fedsc_cli.network.admin import CALL_SECONDS, calling
+from fedsc.jobs import Training, checked
+from fedsc.jobs.kind import Kind
+from fedsc.jobs.spec import JobSpec
 from fedsc_cli.network.job_view import headline
-from fedsc_cli.training.options import parse_image_shape
+from fedsc_cli.network.options import Connect
+from fedsc_cli.offline.training_options import parse_image_shape
 
 
 def spec_of(
     name: str,
-    kind: Clustering | Training,
+    kind: Kind,
     dataset: str,
     features: Path | None,
     recipe: Recipe,
@@ -49,7 +49,7 @@ def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings:
     ]
     if not all(names) or not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(f"--classes takes 2 to {MAX_CLASSES:,} labels, as in --classes healthy,ill.")
-    shape = pixel_shape(recipe) if image_shape is None else parse_image_shape(image_shape)
+    shape = recipe.pixel_shape if image_shape is None else parse_image_shape(image_shape)
     return Training.of(
         TrainingSpec.checked(
             # In the simulator's order, so that the two give the same model.
@@ -61,7 +61,7 @@ def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings:
     )
 
 
-def create_job(route: Route, spec: JobSpec) -> None:
-    with calling(route) as admin:
-        job = admin.CreateJob(spec.to_message(), timeout=CALL_SECONDS)
+def create_job(connect: Connect, spec: JobSpec) -> None:
+    with connect() as admin:
+        job = admin.create(spec.to_message())
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {spec.name}`.")

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fedsc.jobs.results import standing, terms
-from fedsc.jobs.spec import JobState, Task, status_word
+from fedsc.jobs.results import kind_of, standing, terms
+from fedsc.jobs.spec import JobState, status_word
 from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.wire.credentials import moment
 from fedsc.wire.names import printable
@@ -21,7 +21,7 @@ def headline(job: Job) -> str:
 
 def description(job: Job) -> str:
     lines = [headline(job), f"Created {moment(job.created)}; {', '.join(terms(job))}."]
-    if job.sites and job.spec.task.HasField("training"):
+    if job.sites and kind_of(job).rounds:
         lines += ["", _trainers(job)]
     elif job.sites:
         rows = (
@@ -80,17 +80,16 @@ def listing(jobs: Sequence[Job]) -> str:
 
 
 def outline(job: Job) -> dict[str, Any]:
-    spec, noised = job.spec, job.spec.task.clustering.HasField("epsilon")
-    task = Task.from_message(spec.task)
+    spec, kind = job.spec, kind_of(job)
+    cost = kind.cost()
     return {
         "name": spec.name,
         "state": JobState(job.state).word,
         "reason": job.reason or None,
-        "kind": spec.task.WhichOneof("kind"),
-        "method": task.kind.method,
-        "clusters": None if task.is_training else spec.n_clusters or "auto",
-        "epsilon": spec.task.clustering.epsilon if noised else None,
-        "delta": spec.task.clustering.delta if noised else None,
+        "kind": kind.name,
+        **{"method": None, "clusters": None} | kind.outline(spec),
+        "epsilon": cost.epsilon,
+        "delta": None if cost.epsilon is None else cost.delta,
         "dataset": spec.task.dataset,
         "seed": spec.seed,
         "n_sites": spec.n_sites,

@@ -11,10 +11,10 @@ from fedsc.errors import FedSCError, InputError
 from fedsc.federated.settings import AFFINITIES, DEFAULT_DELTA, METHODS
 from fedsc.io import ReadOptions, Recipe
 from fedsc.wire.names import check_name
-from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
+from fedsc_cli.network.options import Connect, Json, with_admin_flags
 from fedsc_cli.offline.files import make_folder
 from fedsc_cli.offline.options import FeatureList, count_or_auto, with_recipe_flags
-from fedsc_cli.training.options import with_training_flags
+from fedsc_cli.offline.training_options import with_training_flags
 
 app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
 
@@ -32,6 +32,7 @@ _POLL_SECONDS = 0.5
 
 @app.command()
 @with_recipe_flags
+@with_admin_flags
 def create(
     name: Name,
     clusters: Clusters,
@@ -53,17 +54,13 @@ def create(
     ] = None,
     delta: Annotated[float | None, typer.Option(help=f"With --epsilon. Default: {DEFAULT_DELTA:g}.")] = None,
     features: FeatureList = None,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
     *,
+    connect: Connect,
     recipe: Recipe,
 ) -> None:
     """Create a clustering job."""
     from fedsc.io.recipes.row_by_row import require_row_by_row
-    from fedsc.jobs.spec import Clustering, checked
-    from fedsc_cli.network.admin import admin_route
+    from fedsc.jobs import Clustering, checked
     from fedsc_cli.network.creation import create_job, spec_of
 
     if delta is not None and epsilon is None:
@@ -91,12 +88,13 @@ def create(
         n_clusters=count_or_auto(clusters, "--clusters"),
         seed=seed,
     )
-    create_job(admin_route(coordinator, credential, insecure, proxy), spec)
+    create_job(connect, spec)
 
 
 @app.command()
 @with_recipe_flags
 @with_training_flags
+@with_admin_flags
 def train(
     name: Name,
     classes: Annotated[
@@ -118,16 +116,12 @@ def train(
         ),
     ] = None,
     features: FeatureList = None,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
     *,
+    connect: Connect,
     training: dict[str, Any],
     recipe: Recipe,
 ) -> None:
     """Create a training job (FedCG), for sites that have labels and whose policy allows it."""
-    from fedsc_cli.network.admin import admin_route
     from fedsc_cli.network.creation import create_job, spec_of, training_of
 
     settings = training | ({} if domains is None else {"n_domains": domains})
@@ -145,94 +139,71 @@ def train(
         round_seconds=round_deadline,
         seed=seed,
     )
-    create_job(admin_route(coordinator, credential, insecure, proxy), spec)
+    create_job(connect, spec)
 
 
 @app.command()
+@with_admin_flags
 def recluster(
     name: Name,
     new: Annotated[str, typer.Option("--as", metavar="NEW", help="The name of the new job.")],
     clusters: Clusters,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
+    *,
+    connect: Connect,
 ) -> None:
     """Make a new job from a job's stored summaries. Sites upload nothing."""
-    from fedsc.v1.admin_pb2 import ReclusterJobRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
     from fedsc_cli.network.job_view import headline
 
-    request = ReclusterJobRequest(
-        name=_name(name), new_name=_name(new), n_clusters=count_or_auto(clusters, "--clusters")
-    )
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        job = admin.ReclusterJob(request, timeout=CALL_SECONDS)
+    asked = _name(name), _name(new), count_or_auto(clusters, "--clusters")
+    with connect() as admin:
+        job = admin.recluster(*asked)
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {new}`.")
 
 
 @app.command("list")
-def list_jobs(
-    as_json: Json = False,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
-) -> None:
+@with_admin_flags
+def list_jobs(as_json: Json = False, *, connect: Connect) -> None:
     """List all jobs."""
-    from fedsc.v1.admin_pb2 import ListJobsRequest
     from fedsc_cli.network import job_view
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
 
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        jobs = list(admin.ListJobs(ListJobsRequest(), timeout=CALL_SECONDS))
+    with connect() as admin:
+        jobs = admin.jobs()
     typer.echo(json.dumps(list(map(job_view.outline, jobs)), indent=2) if as_json else job_view.listing(jobs))
 
 
 @app.command()
-def show(
-    name: Name,
-    as_json: Json = False,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
-) -> None:
+@with_admin_flags
+def show(name: Name, as_json: Json = False, *, connect: Connect) -> None:
     """Show who is missing and why, and how far to trust the result."""
-    from fedsc.v1.admin_pb2 import JobRequest
     from fedsc_cli.network import job_view
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
 
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+    with connect() as admin:
+        job = admin.job(_name(name))
     typer.echo(json.dumps(job_view.record(job), indent=2) if as_json else job_view.description(job))
 
 
 @app.command()
+@with_admin_flags
 def wait(
     name: Name,
     timeout: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="Give up after this.")
     ] = None,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
+    *,
+    connect: Connect,
 ) -> None:
     """Follow a job to its end, also across a restart of the coordinator. Exits with 0 if it is done."""
     import grpc
 
     from fedsc.jobs.spec import JobState
-    from fedsc.v1.admin_pb2 import JobRequest
     from fedsc.wire.diagnosis import is_passing
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
     from fedsc_cli.network.job_view import description, headline
 
-    route, started, shown = admin_route(coordinator, credential, insecure, proxy), time.monotonic(), ""
+    started, shown = time.monotonic(), ""
     while True:
-        with calling(route) as admin:
+        with connect() as admin:
             try:
-                job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+                job = admin.job(_name(name))
                 if JobState(job.state).ended:
                     break
                 line = headline(job)
@@ -251,66 +222,49 @@ def wait(
 
 
 @app.command()
+@with_admin_flags
 def export(
     name: Name,
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
+    *,
+    connect: Connect,
 ) -> None:
     """Write a job's model, report, tables and figures. Of a training job, its last checkpoint."""
     from fedsc.jobs import results
-    from fedsc.v1.admin_pb2 import JobRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling, fetch_result
     from fedsc_cli.network.job_view import headline
 
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        job = admin.GetJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+    with connect() as admin:
+        job = admin.job(_name(name))
         if not results.has_result(job):
             raise InputError(f"{headline(job)} It has no result to export. See `fedsc job show {name}`.")
         make_folder(out)
-        result = fetch_result(admin, name)
-    files = results.export(out, job, result)
+        result = admin.result(name)
+    files = results.kind_of(job).export(out, job, result)
     typer.echo(f"Wrote {len(files)} files to {out}. Open {out / 'report.html'}.")
 
 
 @app.command()
-def cancel(
-    name: Name,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
-) -> None:
+@with_admin_flags
+def cancel(name: Name, *, connect: Connect) -> None:
     """Stop a job that has not ended."""
-    from fedsc.v1.admin_pb2 import JobRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
-
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        admin.CancelJob(JobRequest(name=_name(name)), timeout=CALL_SECONDS)
+    with connect() as admin:
+        admin.cancel(_name(name))
     typer.echo(f"Cancelled {name}.")
 
 
 @app.command()
+@with_admin_flags
 def delete(
     name: Name,
     summaries_only: Annotated[
         bool, typer.Option("--summaries-only", help="Keep the job and its result.")
     ] = False,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
+    *,
+    connect: Connect,
 ) -> None:
     """Erase an ended job with its summaries."""
-    from fedsc.v1.admin_pb2 import DeleteJobRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
-
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        admin.DeleteJob(
-            DeleteJobRequest(name=_name(name), summaries_only=summaries_only), timeout=CALL_SECONDS
-        )
+    with connect() as admin:
+        admin.delete(_name(name), summaries_only=summaries_only)
     typer.echo(f"Erased the summaries of {name}." if summaries_only else f"Deleted {name}.")
 
 

@@ -26,8 +26,7 @@ from fedsc_cli.offline.options import (
 )
 
 if TYPE_CHECKING:
-    from fedsc.jobs.spec import Task
-    from fedsc_client.preview import Preview
+    from fedsc.jobs import Task
     from fedsc_client.records import Records
     from fedsc_client.requests import Request
 
@@ -40,23 +39,15 @@ Name = Annotated[
     str | None, typer.Option(metavar="SITE", help="Finds the state, if this account has several.")
 ]
 
-_TRAINING = (
-    "A training job sends feature statistics, then model weights in each round. They depend on the rounds "
-    "before, so they cannot be shown ahead. They have no noise, and reveal more than a summary does. "
-    "One approval covers all rounds, and the audit log gets the digest of each upload."
-)
-
 
 @app.command(rich_help_panel=_PANEL)
 def pending(state: State = None, name: Name = None, as_json: Json = False) -> None:
     """List the jobs that wait for approval."""
-    from fedsc_client.policy import kind_of
-
     with _records(state, name) as records:
         requests = records.requests.pending()
     if as_json:
         listed = [
-            {"job": each.name, "kind": kind_of(each.task), "dataset": each.task.dataset}
+            {"job": each.name, "kind": each.task.kind.name, "dataset": each.task.dataset}
             | {"terms": each.task.kind.model_dump(mode="json"), "bytes": each.size, "sha256": each.key}
             for each in requests
         ]
@@ -98,19 +89,18 @@ def preview(
     recipe: Recipe,
 ) -> None:
     """Show the very bytes that a job would send, and how close they come to your rows."""
-    from fedsc.jobs.spec import Clustering, Task, checked
-    from fedsc_client import reviewing
+    from fedsc.jobs import Clustering, Task, checked
+    from fedsc_client.identity import state_of
     from fedsc_client.policy import PolicyFile
+    from fedsc_client.preview_files import show
     from fedsc_client.records import open_records
+    from fedsc_client.runners import clustering, runner_for
 
     if job is not None:
         with _records(state, name) as records:
             request = records.requests.named(check_name(job, "job"))
             typer.echo(f"Job {job} ({request.standing}): {_terms(request.task)}.")
-            if isinstance(request.task.kind, Clustering):
-                _show(reviewing.preview_request(records, request), out, job)
-            else:
-                typer.echo(f"Settings: {json.dumps(request.task.kind.settings)}\n{_TRAINING}")
+            typer.echo(runner_for(request.task).preview(records, request, out))
             records.requests.mark_previewed(request)
         if request.standing == "pending":
             typer.echo(f"Next: fedsc site approve {job}, or fedsc site reject {job}")
@@ -131,12 +121,12 @@ def preview(
         recipe_json=recipe.model_dump_json(),
         kind=checked(Clustering, **terms, **noise_terms(epsilon, delta)),
     )
-    folder = _folder(state, name)
+    folder = state_of(state, name)
     rules = PolicyFile(folder, policy).read()
     with open_records(folder) as records:
-        shown = reviewing.preview_task(records, rules, datasets, task)
+        shown = clustering.preview_task(records, rules, datasets, task)
     typer.echo(f"A job of {_terms(task)} would get these bytes, while the file and the policy stay the same.")
-    _show(shown, out, task.dataset)
+    typer.echo(show(shown, out, task.dataset))
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -156,11 +146,12 @@ def reject(job: Job, state: State = None, name: Name = None) -> None:
 @app.command(rich_help_panel=_PANEL)
 def ledger(state: State = None, name: Name = None, policy: PolicyPath = None, as_json: Json = False) -> None:
     """Show what each data set has released, beside the policy's limits."""
+    from fedsc_client.identity import state_of
     from fedsc_client.policy import PolicyFile
 
     with _records(state, name) as records:
         spent = records.ledger.spent()
-    rules = PolicyFile(_folder(state, name), policy).read()
+    rules = PolicyFile(state_of(state, name), policy).read()
     if as_json:
         totals = {
             dataset: {"releases": own.releases, "without_noise": own.without_noise}
@@ -191,46 +182,20 @@ def _decide(job: str, state: Path | None, name: str | None, *, approved: bool) -
         return decide(records, check_name(job, "job"), account, approved=approved)
 
 
-def _show(shown: "Preview", out: Path, name: str) -> None:
-    from fedsc_client.preview import write_preview
-
-    page, table, payload = write_preview(shown, out, name)
-    typer.echo("\n".join(f"  {sentence}" for sentence in shown.sentences()))
-    typer.echo(f"Pictures: {page}\nVectors:  {table}\nBytes:    {payload}")
-
-
 def _terms(task: "Task") -> str:
-    from fedsc.jobs.spec import Clustering
-
     where = f"on the data set {task.dataset}"
     where += f", with {len(task.features):,} listed features" if task.features else ""
-    if not isinstance(task.kind, Clustering):
-        return f"training {where}, without noise"
-    asked = task.kind.local_settings()
-    noise = (
-        "without noise" if asked.epsilon is None else f"at epsilon {asked.epsilon:g}, delta {asked.delta:g}"
-    )
-    return f"clustering ({asked.method}) {where}, {noise}"
-
-
-def _folder(state: Path | None, name: str | None) -> Path:
-    from fedsc.storage.folders import lasting_folder
-    from fedsc_cli.network.identity import default_state
-
-    if state or name:
-        return state or default_state(name or "")
-    folders = sorted(path for path in (lasting_folder() / "sites").glob("*") if path.is_dir())
-    if len(folders) != 1:
-        have = f"the sites {', '.join(path.name for path in folders)}" if folders else "no site yet"
-        raise InputError(f"This account has {have}. Pass the agent's --state DIR or --name SITE.")
-    return folders[0]
+    cost = task.kind.cost()
+    noise = "without noise" if cost.epsilon is None else f"at epsilon {cost.epsilon:g}, delta {cost.delta:g}"
+    return f"{task.kind.name}{f' ({cost.method})' if cost.method else ''} {where}, {noise}"
 
 
 @contextmanager
 def _records(state: Path | None, name: str | None) -> Iterator["Records"]:
+    from fedsc_client.identity import state_of
     from fedsc_client.records import open_records
 
-    folder = _folder(state, name)
+    folder = state_of(state, name)
     if not (folder / "site.db").exists():
         raise InputError(f"No agent has run in {folder}. Pass the agent's --state DIR or --name SITE.")
     with open_records(folder) as records:

@@ -9,7 +9,7 @@ import typer
 from fedsc.errors import InputError
 from fedsc.wire.names import check_name
 from fedsc_cli.columns import columns
-from fedsc_cli.network.options import AdminCredential, Coordinator, Insecure, Json, ProxyUrl
+from fedsc_cli.network.options import Connect, Json, with_admin_flags, with_secure_admin_flags
 
 app = typer.Typer()
 
@@ -18,28 +18,25 @@ _PANEL = "For the operator"
 
 
 @app.command(rich_help_panel=_PANEL)
+@with_secure_admin_flags
 def invite(
     name: Name,
     file: Annotated[Path | None, typer.Option(help="Where to write it. Default: SITE.invitation.")] = None,
     valid_days: Annotated[float, typer.Option(metavar="DAYS", help="How long it can be used.")] = 7,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
+    *,
+    connect: Connect,
 ) -> None:
     """Write a one-use invitation for a site."""
     from fedsc.storage.folders import check_writable
-    from fedsc.v1.admin_pb2 import InviteSiteRequest
-    from fedsc.wire.credentials import Credential, moment
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
+    from fedsc.wire.credentials import moment
 
-    request = InviteSiteRequest(name=check_name(name, "site"), valid_seconds=valid_days * 86400)
+    check_name(name, "site")
     path = file or Path(f"{name}.invitation")
     if path.is_dir():
         raise InputError(f"--file {path} is a folder. Give the name of a file.")
     check_writable(path.parent)
-    with calling(admin_route(coordinator, credential, False, proxy)) as admin:
-        answer = admin.InviteSite(request, timeout=CALL_SECONDS)
-    invitation = Credential.model_validate_json(answer.credential_json)
+    with connect() as admin:
+        invitation = admin.invite(name, valid_days * 86400)
     invitation.save(path)
     typer.echo(
         f"Wrote {path}, for {invitation.coordinator}. It works once, until "
@@ -49,46 +46,31 @@ def invite(
 
 
 @app.command(rich_help_panel=_PANEL)
-def admit(
-    name: Name, coordinator: Coordinator = None, credential: AdminCredential = None, proxy: ProxyUrl = None
-) -> None:
+@with_secure_admin_flags
+def admit(name: Name, *, connect: Connect) -> None:
     """Let in a site whose own certificate, from the coordinator's --site-ca, has this common name."""
-    from fedsc.v1.admin_pb2 import SiteRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
-
-    with calling(admin_route(coordinator, credential, False, proxy)) as admin:
-        admin.AdmitSite(SiteRequest(name=check_name(name, "site")), timeout=CALL_SECONDS)
+    with connect() as admin:
+        admin.admit(check_name(name, "site"))
     typer.echo(f"Admitted {name}.")
 
 
 @app.command(rich_help_panel=_PANEL)
-def revoke(
-    name: Name, coordinator: Coordinator = None, credential: AdminCredential = None, proxy: ProxyUrl = None
-) -> None:
+@with_secure_admin_flags
+def revoke(name: Name, *, connect: Connect) -> None:
     """Shut a site out at once, and void its invitation."""
-    from fedsc.v1.admin_pb2 import SiteRequest
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
-
-    with calling(admin_route(coordinator, credential, False, proxy)) as admin:
-        admin.RevokeSite(SiteRequest(name=check_name(name, "site")), timeout=CALL_SECONDS)
+    with connect() as admin:
+        admin.revoke(check_name(name, "site"))
     typer.echo(f"Revoked {name}. Summaries that it has already sent stay in their jobs.")
 
 
 @app.command("list", rich_help_panel=_PANEL)
-def list_sites(
-    as_json: Json = False,
-    coordinator: Coordinator = None,
-    credential: AdminCredential = None,
-    proxy: ProxyUrl = None,
-    insecure: Insecure = False,
-) -> None:
+@with_admin_flags
+def list_sites(as_json: Json = False, *, connect: Connect) -> None:
     """List the sites, and who is online."""
-    from fedsc.v1.admin_pb2 import ListSitesRequest
     from fedsc.wire.credentials import moment
-    from fedsc_cli.network.admin import CALL_SECONDS, admin_route, calling
 
-    with calling(admin_route(coordinator, credential, insecure, proxy)) as admin:
-        sites = list(admin.ListSites(ListSitesRequest(), timeout=CALL_SECONDS))
+    with connect() as admin:
+        sites = admin.sites()
     if as_json:
         records = [
             {

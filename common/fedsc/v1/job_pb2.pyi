@@ -152,6 +152,7 @@ class Task(_message.Message):
     RECIPE_JSON_FIELD_NUMBER: _builtins.int
     CLUSTERING_FIELD_NUMBER: _builtins.int
     TRAINING_FIELD_NUMBER: _builtins.int
+    NAMED_FIELD_NUMBER: _builtins.int
     dataset: _builtins.str
     """Which of the site's data sets to use."""
     recipe_json: _builtins.str
@@ -164,6 +165,8 @@ class Task(_message.Message):
     def clustering(self) -> Global___ClusteringTask: ...
     @_builtins.property
     def training(self) -> Global___TrainingTask: ...
+    @_builtins.property
+    def named(self) -> Global___NamedTask: ...
     def __init__(
         self,
         *,
@@ -172,16 +175,43 @@ class Task(_message.Message):
         recipe_json: _builtins.str = ...,
         clustering: Global___ClusteringTask | None = ...,
         training: Global___TrainingTask | None = ...,
+        named: Global___NamedTask | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "kind", b"kind", "training", b"training"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "kind", b"kind", "named", b"named", "training", b"training"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "dataset", b"dataset", "features", b"features", "kind", b"kind", "recipe_json", b"recipe_json", "training", b"training"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["clustering", b"clustering", "dataset", b"dataset", "features", b"features", "kind", b"kind", "named", b"named", "recipe_json", b"recipe_json", "training", b"training"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["clustering", "training"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["clustering", "training", "named"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___Task: _TypeAlias = Task  # noqa: Y015
+
+@_typing.final
+class NamedTask(_message.Message):
+    """Any further kind of job."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    SETTINGS_JSON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """As in `fedsc.jobs.KINDS`, and in a site's policy."""
+    settings_json: _builtins.str
+    """The fields of that kind, as JSON."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        settings_json: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["name", b"name", "settings_json", b"settings_json"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NamedTask: _TypeAlias = NamedTask  # noqa: Y015
 
 @_typing.final
 class ClusteringTask(_message.Message):

@@ -11,6 +11,7 @@ from fedsc.federated.values import (
 )
 from fedsc.io import model_codec as codec
 from fedsc.v1 import clustering_pb2 as pb
+from fedsc.v1.admin_pb2 import Findings
 
 
 def encode_summary(summary: SiteSummary) -> bytes:
@@ -22,7 +23,7 @@ def decode_summary(data: bytes) -> SiteSummary:
 
 
 def encode_assignment(assignment: SiteAssignment) -> bytes:
-    model, offset = codec.model_message(assignment.model), codec.floats_message(assignment.offset)
+    model, offset = codec.model_message(assignment.model), assignment.offset
     return codec.serialised(pb.Assignment(model=model, labels=assignment.labels.tolist(), offset=offset))
 
 
@@ -30,20 +31,13 @@ def decode_assignment(data: bytes) -> SiteAssignment:
     message = codec.parsed(pb.Assignment, data, "assignment")
     model = codec.model_from(message.model)
     labels = codec.indices_from(message.labels, model.n_clusters, "labels")
-    return SiteAssignment(
-        model, labels, codec.optional_vector_from(message.offset, len(model.axes), "offsets")
-    )
+    return SiteAssignment(model, labels, codec.optional_from(message.offset, len(model.axes), "offsets"))
 
 
 def encode_result(result: GlobalResult) -> bytes:
     found = result.diagnostics
     sites = [
-        pb.Result.Site(
-            name=name,
-            labels=own.tolist(),
-            counts=counts,
-            offset=codec.floats_message(result.offsets.get(name)),
-        )
+        pb.Result.Site(name=name, labels=own.tolist(), counts=counts, offset=result.offsets.get(name))
         for (name, own), counts in zip(result.labels.items(), result.counts.tolist(), strict=True)
     ]
     message = pb.Result(
@@ -81,6 +75,18 @@ def decode_result(data: bytes) -> GlobalResult:
         if site.offset
     }
     return GlobalResult(model, labels, counts, diagnostics, offsets)
+
+
+def encode_findings(result: GlobalResult, seconds: float) -> bytes:
+    found = result.diagnostics
+    return Findings(
+        n_clusters=result.n_clusters,
+        evidence=[Findings.Evidence(n_clusters=k, strength=strength) for k, strength in found.evidence],
+        stability=found.stability.tolist(),
+        quality=found.quality,
+        warnings=found.warnings,
+        seconds=seconds,
+    ).SerializeToString()
 
 
 def encode_local(local: LocalResult) -> bytes:

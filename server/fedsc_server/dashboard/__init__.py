@@ -43,7 +43,7 @@ async def serving_dashboard(
                 "text. Use --dashboard PORT alone, or leave out --insecure."
             )
         token, https = load_token(token_file), authority.https_context
-    loop, workers = asyncio.get_running_loop(), Workers(1, Resources(threads=1), preload="fedsc.jobs.results")
+    loop, workers = asyncio.get_running_loop(), Workers(1, Resources(threads=1), preload="fedsc.report")
 
     def draw(work: Callable[[], str]) -> str:
         return asyncio.run_coroutine_threadsafe(workers.run(work), loop).result()

@@ -7,7 +7,7 @@ from functools import partial
 from urllib.parse import unquote
 
 from fedsc.errors import FedSCError
-from fedsc.jobs.results import has_result, report_page, standing, terms
+from fedsc.jobs.results import has_result, kind_of, standing, terms
 from fedsc.jobs.spec import JobState
 from fedsc.monitoring.http import Response
 from fedsc.report.pages import render
@@ -65,8 +65,17 @@ class Pages:
 
 
 def _report_page(job: bytes, result: bytes) -> str:
-    return report_page(Job.FromString(job), result)
+    message = Job.FromString(job)
+    return kind_of(message).report_page(message, result)
 
 
 def _render(template: str, **values: object) -> str:
-    return render(template, moment=moment, state=JobState, standing=standing, has_result=has_result, **values)
+    return render(
+        template,
+        moment=moment,
+        state=JobState,
+        standing=standing,
+        has_result=has_result,
+        kind_of=kind_of,
+        **values,
+    )

@@ -8,11 +8,8 @@ from contextlib import contextmanager
 from grpc import StatusCode
 
 from fedsc.errors import InputError
-from fedsc.fedcg.messages import check_update, largest_update
-from fedsc.fedcg.spec import SCALE_ROUND, TrainingSpec
 from fedsc.v1.site_pb2 import Receipt, SummaryHeader
 from fedsc.wire.chunks import Assembly
-from fedsc.wire.clustering import decode_summary
 from fedsc_server.limits import MAX_UPLOADS, UPLOAD_ROOM, Limits, Refusal
 from fedsc_server.roster import Caller, Roster
 from fedsc_server.rules import judge_offer, judge_update
@@ -26,7 +23,7 @@ def job_for(store: Store, job_id: str, site: str) -> Job:
     return job
 
 
-class Uploads:
+class Intake:
     def __init__(self, store: Store, roster: Roster, limits: Limits, clock: Callable[[], float]) -> None:
         self._store = store
         self._roster = roster
@@ -41,7 +38,8 @@ class Uploads:
             raise InputError("The digest of the features is not hexadecimal.")
         with self._store.transaction():
             job = job_for(self._store, header.job_id, site)
-            if job.spec.task.is_training and header.summary.size > largest_update(_spec(job, header)):
+            largest = job.kind.largest_upload(job.spec.task, max(1, _n_features(job, header)))
+            if largest is not None and header.summary.size > largest:
                 raise InputError(
                     "The update is larger than this job's model. Check the site's release of fedsc."
                 )
@@ -68,7 +66,10 @@ class Uploads:
 
     def accept(self, caller: Caller, header: SummaryHeader, assembly: Assembly) -> Receipt.Verdict.ValueType:
         data = assembly.finish()
-        self._check(self._store.job(header.job_id), header, data)
+        job, number = self._store.job(header.job_id), header.round if header.HasField("round") else None
+        self._limits.check(
+            vectors=job.kind.check_upload(job.spec.task, _n_features(job, header), number, data)
+        )
         with self._store.transaction():
             # The job may have closed, or the site been revoked, while the chunks came in.
             self._roster.check(caller)
@@ -84,22 +85,11 @@ class Uploads:
                 )
         return Receipt.VERDICT_STORED
 
-    def _check(self, job: Job, header: SummaryHeader, data: bytes) -> None:
-        if job.spec.task.is_training:
-            check_update(_spec(job, header), header.round if header.HasField("round") else SCALE_ROUND, data)
-            return
-        summary = decode_summary(data)
-        self._limits.check(vectors=len(summary.vectors))
-        if summary.n_features != header.features.count:
-            raise InputError(
-                f"The summary has {summary.n_features:,} features; its header says {header.features.count:,}."
-            )
 
-
-def _spec(job: Job, header: SummaryHeader) -> TrainingSpec:
+def _n_features(job: Job, header: SummaryHeader) -> int:
     """A summary is held to the features that it claims, and a later update to the job's."""
     settled = job.features if header.HasField("round") else None
-    return job.spec.task.training_spec(max(1, (settled or _features(header)).size))
+    return (settled or _features(header)).size
 
 
 def _features(header: SummaryHeader) -> Features:

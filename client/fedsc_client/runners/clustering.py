@@ -1,49 +1,42 @@
 """The runner of clustering jobs: one summary up, one assignment down."""
 
 import logging
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fedsc.errors import InputError
+from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import SiteAssignment
-from fedsc.jobs.spec import Task
+from fedsc.jobs import Clustering, Task
 from fedsc.outputs import write_site_outputs
 from fedsc.v1 import job_pb2
 from fedsc.wire.clustering import decode_assignment, decode_local
-from fedsc_client.datasets import Datasets, Prepared
+from fedsc_client.datasets import Datasets, Prepared, Source
 from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.link import Link, Notice
+from fedsc_client.policy import Policy
+from fedsc_client.preview import Preview, preview_of
 from fedsc_client.problems import JobProblem
-from fedsc_client.release import Gate
-from fedsc_client.state import SiteState
-from fedsc_client.submission import features_differ, submit
+from fedsc_client.records import Records
+from fedsc_client.requests import Request
+from fedsc_client.runners.runner import Runner
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class ClusteringRunner:
-    site: str
-    gate: Gate
-    state: SiteState
-    datasets: Datasets
-    out: Path
-    #: None uses the site's secret seed.
-    seed: int | None
-    report: bool
-    h5ad: bool
-
+class ClusteringRunner(Runner):
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
         held, policy = job.update.summary_sha256, self.gate.policy()
-        settings = policy.local_settings(task)
+        settings = _settings(task, policy)
         if not held:
             policy.check_terms(task)
         if settings.epsilon is not None and self.seed is not None:
             text = "--seed is for tests, and is refused together with noise. Run the agent without it."
             raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)
-        data = self._data(job, task)
+        data = self.prepared(job, task)
         if held and self.state.saved_as(held, data.digest):
             return 0
 
@@ -56,12 +49,12 @@ class ClusteringRunner:
                 link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
             log.info("Summarising %d rows.", data.table.n_rows, extra={"job": job.name})
             saved = draft(self.state, inputs, data, settings, seeded)
-        return submit(self.gate, link, self.state, job, task, saved.summary, data.features)
+        return self.send_summary(link, job, task, saved.summary, data.features)
 
     def conclude(self, job: Notice, task: Task) -> None:
         from fedsc.federated.steps import relabel
 
-        data = self._data(job, task)
+        data = self.prepared(job, task)
         table, assignment = data.table, _checked_assignment(job, data)
         saved = self.state.saved_as(job.update.summary_sha256, data.digest)
         local = decode_local(saved.local) if saved else None
@@ -91,11 +84,38 @@ class ClusteringRunner:
         )
         log.info("Wrote %d labels to %s.", table.n_rows, labels, extra={"job": job.name})
 
-    def _data(self, job: Notice, task: Task) -> Prepared:
-        data = self.datasets.prepared(task, self.gate.policy().person_column)
-        if job.update.HasField("features") and job.update.features != data.features:
-            raise features_differ(data.features, job.update.features)
-        return data
+    @staticmethod
+    def preview(records: Records, request: Request, folder: Path) -> str:
+        from fedsc_client.preview_files import show
+
+        task, source = request.task, Source.model_validate_json(request.source)
+        data = None
+        with suppress(InputError):  # The preview then says that the rows are gone.
+            data = Datasets({task.dataset: source.path}, source.options).prepared(task, source.person_column)
+        state = records.state
+        saved = (data and state.saved_as(request.key, data.digest)) or state.saved_as(request.key)
+        if saved is None:
+            raise InputError(
+                f"The summary of job {request.name} is lost. Start the agent, which makes it again."
+            )
+        shown = preview_of(saved, _settings(task, Policy()), data, people=source.person_column is not None)
+        return show(shown, folder, request.name)
+
+
+def preview_task(records: Records, policy: Policy, datasets: Datasets, task: Task) -> Preview:
+    """Make and save the summary that a job on these terms will get. It spends nothing until it is sent."""
+    policy.check_terms(task)
+    data, settings = datasets.prepared(task, policy.person_column), _settings(task, policy)
+    inputs = inputs_of(task, data, settings, None)
+    saved = records.state.saved_from(inputs) or draft(records.state, inputs, data, settings, None)
+    policy.check_size(len(saved.summary))
+    return preview_of(saved, settings, data, people=policy.person_column is not None)
+
+
+def _settings(task: Task, policy: Policy) -> LocalSettings:
+    assert isinstance(task.kind, Clustering)
+    limits = policy.model_dump(include={"min_cluster_rows", "rows_per_vector", "min_distance"})
+    return replace(task.kind.local_settings(), **limits)
 
 
 def _checked_assignment(job: Notice, data: Prepared) -> SiteAssignment:

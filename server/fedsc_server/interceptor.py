@@ -36,7 +36,7 @@ _OPEN = {
 _SHAPES = ("unary_unary", "unary_stream", "stream_unary", "stream_stream")
 
 
-class Gate(grpc.aio.ServerInterceptor):
+class Interceptor(grpc.aio.ServerInterceptor):
     """Streaming handlers must answer with `context.write`, so that their failures arrive here too."""
 
     def __init__(

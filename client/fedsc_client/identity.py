@@ -32,16 +32,18 @@ def default_state(site: str) -> Path:
 
 
 def identify(
-    name: str | None,
     state: Path | None,
-    coordinator: str | None,
-    own_files: tuple[Path | None, Path | None, Path | None],
-    proxy: str | None,
-    insecure: bool,
     keepalive: float = KEEPALIVE_SECONDS,
+    *,
+    coordinator: str | None = None,
+    name: str | None = None,
+    proxy: str | None = None,
+    ca: Path | None = None,
+    certificate: Path | None = None,
+    key: Path | None = None,
+    insecure: bool = False,
 ) -> Identity:
-    credential, reread = None, None
-    ca, certificate, key = own_files
+    credential, reread, own_files = None, None, (ca, certificate, key)
     if insecure:
         if any(own_files) or not (name and coordinator):
             raise InputError("--insecure needs --name and --coordinator, and takes no certificates.")
@@ -63,6 +65,17 @@ def identify(
     site, address = check_name(name or "", "site"), Address.parse(coordinator or "", "--coordinator")
     route = Route(address, credential, Proxy.towards(address, proxy), keepalive)
     return Identity(site, state or default_state(site), route, reread)
+
+
+def state_of(state: Path | None, name: str | None) -> Path:
+    """The folder of a site, whether or not it has joined."""
+    if state or name:
+        return state or default_state(name or "")
+    folders = sorted(path for path in (lasting_folder() / "sites").glob("*") if path.is_dir())
+    if len(folders) != 1:
+        have = f"the sites {', '.join(path.name for path in folders)}" if folders else "no site yet"
+        raise InputError(f"This account has {have}. Pass the agent's --state DIR or --name SITE.")
+    return folders[0]
 
 
 def _only_joined() -> Path:

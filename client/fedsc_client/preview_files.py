@@ -1,7 +1,10 @@
-"""The preview as one HTML file, which loads nothing and runs nothing."""
+"""A preview as files: a page that loads and runs nothing, the vectors as a table, and the bytes."""
 
 import base64
+import csv
+import io
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -10,6 +13,7 @@ import numpy as np
 from fedsc.arrays import Floats
 from fedsc.io.limits import size_text
 from fedsc.report.figures import grey_image
+from fedsc.storage.atomic import write_private
 from fedsc.subspace.arrays import unit
 from fedsc_client.preview import Preview
 
@@ -18,7 +22,30 @@ _PICTURES = 24
 _PROFILE_FEATURES = 40
 
 
-def page(preview: Preview, name: str) -> str:
+def show(preview: Preview, folder: Path, name: str) -> str:
+    """Write the files, for their owner alone. Gives the text that goes with them."""
+    lines = [f"  {sentence}" for sentence in preview.sentences()]
+    for label, ending, data in (
+        ("Pictures:", "preview.html", _page(preview, name).encode(errors="replace")),
+        ("Vectors:", "vectors.csv", _vectors_table(preview)),
+        ("Bytes:", "summary.bin", preview.payload),
+    ):
+        write_private(path := folder / f"{name}.{ending}", data)
+        lines.append(f"{label:<10}{path}")
+    return "\n".join(lines)
+
+
+def _vectors_table(preview: Preview) -> bytes:
+    summary, text = preview.summary, io.StringIO()
+    names = preview.nearness and preview.nearness.table.features
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(["cluster", *(names or range(summary.n_features))])
+    for owner, vector in zip(summary.owners, summary.vectors, strict=True):
+        writer.writerow([owner, *vector])
+    return text.getvalue().encode(errors="replace")
+
+
+def _page(preview: Preview, name: str) -> str:
     loader = jinja2.ChoiceLoader([jinja2.PackageLoader("fedsc_client"), jinja2.PackageLoader("fedsc.report")])
     environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     vectors = _vectors(preview)

@@ -1,0 +1,164 @@
+"""What a site must do in a kind of job, and what all kinds share: the rows, and the way out."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import grpc
+
+from fedsc.jobs import Task
+from fedsc.v1 import job_pb2
+from fedsc.v1.site_pb2 import Receipt, SummaryHeader
+from fedsc.wire.chunks import announce
+from fedsc.wire.names import printable
+from fedsc_client.datasets import Datasets, Prepared
+from fedsc_client.link import Link, Notice
+from fedsc_client.problems import JobProblem
+from fedsc_client.records import Records
+from fedsc_client.release import Gate
+from fedsc_client.requests import Request
+from fedsc_client.state import Sent, SiteState
+
+log = logging.getLogger(__name__)
+
+_REFUSED = {
+    grpc.StatusCode.OUT_OF_RANGE: job_pb2.SITE_STATUS_OVER_LIMIT,
+    grpc.StatusCode.INVALID_ARGUMENT: job_pb2.SITE_STATUS_ERROR,
+    grpc.StatusCode.NOT_FOUND: job_pb2.SITE_STATUS_ERROR,
+}
+
+
+@dataclass(frozen=True)
+class Runner(ABC):
+    """Any call may be repeated. An agent has one runner for all jobs of a kind."""
+
+    site: str
+    gate: Gate
+    state: SiteState
+    datasets: Datasets
+    out: Path
+    #: None uses the site's secret seed.
+    seed: int | None = None
+    report: bool = True
+    h5ad: bool = False
+
+    @abstractmethod
+    def contribute(self, link: Link, job: Notice, task: Task) -> int:
+        """Give an open job what it needs, by `send_summary` or `send_update`. Gives the bytes sent."""
+
+    @abstractmethod
+    def conclude(self, job: Notice, task: Task) -> None:
+        """Write out the result of a job that is done."""
+
+    @staticmethod
+    @abstractmethod
+    def preview(records: Records, request: Request, folder: Path) -> str:
+        """Tell a person what would leave. Any files that show it go in `folder`."""
+
+    def prepared(self, job: Notice, task: Task) -> Prepared:
+        data = self.datasets.prepared(task, self.gate.policy().person_column)
+        if job.update.HasField("features") and job.update.features != data.features:
+            raise _features_differ(data.features, job.update.features)
+        return data
+
+    def send_summary(
+        self, link: Link, job: Notice, task: Task, summary: bytes, features: job_pb2.Features
+    ) -> int:
+        """Send a summary if the job wants it, and never a second, different one. Gives the bytes sent."""
+        header = SummaryHeader(job_id=job.id, summary=announce(summary), features=features)
+        sent = Sent(header.summary.sha256, features.count, features.digest)
+        earlier = self.state.sent(job.id)
+        if earlier not in (None, sent) and not _set_aside(earlier, job):
+            raise JobProblem(
+                job_pb2.SITE_STATUS_DATA_CHANGED,
+                "The data or the seed changed after this site's summary was sent, and a job gets only one. "
+                "Put the old file back, or ask the operator for a new job.",
+            )
+
+        def send() -> tuple[Receipt.Verdict.ValueType, int]:
+            # The offer has the summary's size and digest, so it too must pass the gate.
+            if (verdict := link.offer(header)) != Receipt.VERDICT_WANTED:
+                return verdict, 0
+            self.state.mark_sent(job.id, sent)
+            verdict = link.submit(header, summary)
+            log.info(
+                "Sent a summary of %d bytes.", len(summary), extra={"job": job.name, "sha256": sent.sha256}
+            )
+            return verdict, len(summary)
+
+        with _refusals():
+            if held := job.update.summary_sha256:
+                verdict, size = Receipt.VERDICT_STORED if held == sent.sha256 else Receipt.VERDICT_CONFLICT, 0
+            else:
+                verdict, size = self.gate.release(job, task, summary, send)
+
+        if verdict == Receipt.VERDICT_CONFLICT:
+            raise JobProblem(
+                job_pb2.SITE_STATUS_DATA_CHANGED,
+                "The job already holds a different summary under this site's name, and keeps it. Give each "
+                "site a name of its own; for new data, ask the operator for a new job.",
+            )
+        if verdict == Receipt.VERDICT_FEATURES_DIFFER:
+            raise _features_differ(features)
+        if verdict == Receipt.VERDICT_LATE:
+            log.info("The job takes no more summaries. Labels will still come.", extra={"job": job.name})
+        return size
+
+    def send_update(self, link: Link, job: Notice, task: Task, update: bytes) -> int:
+        """Answer the present round, and never in two different ways. Gives the bytes sent."""
+        number, about = job.update.round, {"job": job.name}
+        header = SummaryHeader(job_id=job.id, summary=announce(update), round=number)
+        # A job counts as one release, so it must not get more answers than it has rounds.
+        key, sent = f"{job.id}/{number}", Sent(header.summary.sha256, 0, "")
+        if self.state.sent(key) not in (None, sent):
+            log.warning(
+                "Round %d has had another update from this site, and gets no second.", number, extra=about
+            )
+            return 0
+
+        def send() -> int:
+            self.state.mark_sent(key, sent)
+            if link.offer(header) != Receipt.VERDICT_WANTED:
+                log.warning("Round %d went on without this site.", number, extra=about)
+                return 0
+            link.submit(header, update)
+            log.info("Answered round %d with %d bytes.", number, len(update), extra=about)
+            return len(update)
+
+        with _refusals():
+            return self.gate.release(job, task, update, send, part=f"round {number}")
+
+
+@contextmanager
+def _refusals() -> Iterator[None]:
+    """An upload that the coordinator will never take is a problem of the job, and not of the connection."""
+    try:
+        yield
+    except grpc.RpcError as error:
+        if error.code() not in _REFUSED:
+            raise
+        raise JobProblem(_REFUSED[error.code()], printable(error.details() or "")) from None
+
+
+def _features_differ(own: job_pb2.Features, theirs: job_pb2.Features | None = None) -> JobProblem:
+    other = (
+        f"the job's {theirs.count:,}" if theirs and theirs.count != own.count else "those of the other sites"
+    )
+    return JobProblem(
+        job_pb2.SITE_STATUS_FEATURES_DIFFER,
+        f"This site's {own.count:,} features differ from {other}. Check the file with `fedsc inspect`, "
+        "or have the operator list the features with `fedsc job create --features`.",
+    )
+
+
+def _set_aside(earlier: Sent | None, job: Notice) -> bool:
+    """The job settled on other features, so a corrected file may take the place of the first."""
+    settled = job.update.features
+    return (
+        earlier is not None
+        and job.update.HasField("features")
+        and (earlier.n_features, earlier.feature_digest) != (settled.count, settled.digest)
+    )

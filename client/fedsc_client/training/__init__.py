@@ -1,1 +1,0 @@
-"""The site's part in a training job. It loads torch only when such a job comes."""

@@ -1,0 +1,112 @@
+"""Clustering jobs: one summary up from each site, and one assignment down."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+from pydantic import Field, model_validator
+
+from fedsc.errors import InputError
+from fedsc.federated.settings import DEFAULT_DELTA, MAX_CLUSTERS, CentralSettings, LocalSettings
+from fedsc.jobs.kind import Cost, Finished, Kind, Step, Task, checked, given_in
+from fedsc.jobs.results import warnings
+from fedsc.jobs.spec import JobSpec
+from fedsc.v1 import admin_pb2, job_pb2
+from fedsc.wire.clustering import (
+    decode_result,
+    decode_summary,
+    encode_assignment,
+    encode_findings,
+    encode_result,
+)
+
+if TYPE_CHECKING:
+    from fedsc.report import JobRecord
+
+
+class Clustering(Kind, frozen=True):
+    name = "clustering"
+    protects_people = reclusters = True
+    starting = "Clustering %d summaries."
+    delivered = ("has its labels", "came late; has labels from the global subspaces")
+
+    method: str = "default"
+    max_local_clusters: Annotated[int, Field(ge=1, le=MAX_CLUSTERS)] | None = None
+    affinity: str = "ssc"
+    epsilon: float | None = None
+    delta: float = DEFAULT_DELTA
+
+    @model_validator(mode="after")
+    def _known(self) -> Self:
+        self.local_settings()
+        return self
+
+    def local_settings(self) -> LocalSettings:
+        return LocalSettings(**self.model_dump())
+
+    def encode(self) -> dict[str, Any]:
+        return {"clustering": job_pb2.ClusteringTask(**self.model_dump())}
+
+    @classmethod
+    def decode(cls, message: job_pb2.Task) -> Self:
+        return checked(cls, **given_in(message.clustering, method="", affinity=""))
+
+    def cost(self) -> Cost:
+        return Cost(per_job=False, method=self.method, epsilon=self.epsilon, delta=self.delta)
+
+    def check_upload(self, task: Task, n_features: int, round: int | None, data: bytes) -> int:
+        summary = decode_summary(data)
+        if summary.n_features != n_features:
+            raise InputError(
+                f"The summary has {summary.n_features:,} features; its header says {n_features:,}."
+            )
+        return len(summary.vectors)
+
+    def step(self, given: Step) -> Finished:
+        from fedsc.federated.steps import cluster
+
+        start = time.perf_counter()
+        settings = CentralSettings(method=self.method, n_clusters=given.n_clusters, seed=given.seed)
+        result = cluster({site: decode_summary(data) for site, data in given.uploads}, settings)
+        findings = encode_findings(result, time.perf_counter() - start)
+        return Finished(encode_result(result), findings)
+
+    def downloads(self, stored: bytes) -> Callable[[str], bytes]:
+        result = decode_result(stored)
+        return lambda site: encode_assignment(result.assignment_for(site))
+
+    def terms(self, spec: admin_pb2.JobSpec) -> list[str]:
+        noise = [] if self.epsilon is None else [f"epsilon {self.epsilon:g}, delta {self.delta:g}"]
+        return [f"method {self.method}", f"clusters {spec.n_clusters or 'auto'}", *noise]
+
+    def outline(self, spec: admin_pb2.JobSpec) -> dict[str, Any]:
+        return {"method": self.method, "clusters": spec.n_clusters or "auto"}
+
+    def report_page(self, job: admin_pb2.Job, result: bytes) -> str:
+        from fedsc.report import job_report
+
+        return job_report(job_record(job, result))
+
+    def export(self, folder: Path, job: admin_pb2.Job, result: bytes) -> list[Path]:
+        from fedsc.report import export_result
+
+        return export_result(folder, job_record(job, result))
+
+
+def job_record(job: admin_pb2.Job, result: bytes) -> "JobRecord":
+    from fedsc.report import JobRecord, SiteRecord
+
+    spec, local = JobSpec.from_message(job.spec), Clustering.decode(job.spec.task).local_settings()
+    return JobRecord(
+        name=spec.name,
+        result=decode_result(result),
+        local=local,
+        central=CentralSettings(method=local.method, n_clusters=spec.n_clusters, seed=spec.seed),
+        recipe=spec.task.recipe(),
+        features=spec.task.feature_names(),
+        feature_digest=job.features.digest or None,
+        sites={site.name: SiteRecord(bytes_up=site.summary_bytes) for site in job.sites},
+        central_seconds=job.findings.seconds,
+        warnings=warnings(job),
+    )
