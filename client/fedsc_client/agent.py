@@ -158,9 +158,8 @@ class Agent:
         due = self._renewal_due()
         self._move_all(Event.RECONNECTED)
         skip = [] if self._settings.fetch else [*self._state.finished(), *self._at(Stage.STUCK)]
-        for job in link.watch(
-            skip, next((own.name for own in self._chosen().values()), self._settings.fetch)
-        ):
+        only = next((own.name for own in self._chosen().values()), self._settings.fetch)
+        for job in link.watch(skip, only):
             if job is not None:
                 if self._attend(link, job):
                     return True
@@ -301,9 +300,9 @@ class Agent:
             raise JobProblem(
                 job_pb2.SITE_STATUS_ERROR, str(error) or "Out of memory. Try --memory."
             ) from None
-        return (
-            Stage.DISPUTED if job.update.features_disputed else Stage.IN_ROUNDS if in_rounds else Stage.TAKEN
-        )
+        if job.update.features_disputed:
+            return Stage.DISPUTED
+        return Stage.IN_ROUNDS if in_rounds else Stage.TAKEN
 
     def _task(self, job: Notice) -> Task:
         try:

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import grpc
-
 from fedsc.errors import FedSCError, InputError
 from fedsc.storage.folders import check_writable
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import moment
-from fedsc.wire.diagnosis import explain, walk
+from fedsc.wire.diagnosis import explaining, walk
 from fedsc.wire.names import printable
 from fedsc_client.datasets import Datasets
 from fedsc_client.link import Link
@@ -88,11 +86,8 @@ def _certificate(route: Route, clock: Callable[[], float]) -> Steps:
 
 def _network(site: str, route: Route, clock: Callable[[], float]) -> Steps:
     yield from walk(route)
-    try:
-        with Link(route, site) as link:
-            hello = link.hello()
-    except grpc.RpcError as error:
-        raise explain(error, route) from None
+    with explaining(route), Link(route, site) as link:
+        hello = link.hello()
     yield (
         "coordinator",
         f"fedsc {printable(hello.version)} knows this site as {printable(hello.site)}, and takes up to "

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from pathlib import Path
 
-import grpc
-
 from fedsc.errors import InputError
 from fedsc.storage.atomic import write_private
 from fedsc.storage.folders import sole_use
@@ -12,7 +10,7 @@ from fedsc.v1.site_pb2 import CertificateRequest
 from fedsc.v1.site_pb2_grpc import EnrolmentServiceStub
 from fedsc.wire.channel import Route
 from fedsc.wire.credentials import Credential, check_pair, new_key, read_text, signing_request
-from fedsc.wire.diagnosis import explain
+from fedsc.wire.diagnosis import explaining
 from fedsc_client.link import CALL_SECONDS, Link
 
 CREDENTIAL_FILE = "site.credential"
@@ -38,12 +36,9 @@ def join(route: Route, state: Path, now: float) -> Credential:
         if not pending.exists():
             write_private(pending, new_key().encode())
         key = read_text(pending)
-        try:
-            with route.open() as channel:
-                request = CertificateRequest(csr_pem=signing_request(key))
-                answer = EnrolmentServiceStub(channel).Enrol(request, timeout=CALL_SECONDS)
-        except grpc.RpcError as error:
-            raise explain(error, route) from None
+        with explaining(route), route.open() as channel:
+            request = CertificateRequest(csr_pem=signing_request(key))
+            answer = EnrolmentServiceStub(channel).Enrol(request, timeout=CALL_SECONDS)
         credential = _keep(invitation, answer.certificate_pem, key, path, coordinator=str(route.address))
         pending.unlink()
         return credential

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.storage import audit
+from fedsc.storage.atomic import replacing
 from fedsc.storage.database import open_database
 from fedsc.storage.faults import writing_to
 from fedsc.storage.folders import sole_use
@@ -29,19 +30,17 @@ def back_up(state: Path, target: Path) -> None:
     if target.exists():
         raise InputError(f"{target} exists. Choose another name.")
     with writing_to(target), tempfile.TemporaryDirectory(dir=target.parent) as scratch:
-        snapshot, draft = Path(scratch, DATABASE_FILE), Path(scratch, "draft")
+        snapshot = Path(scratch, DATABASE_FILE)
         with (
             closing(sqlite3.connect(database, timeout=30)) as live,
             closing(sqlite3.connect(snapshot)) as copy,
         ):
             live.backup(copy)
-        draft.touch(mode=0o600)
-        with zipfile.ZipFile(draft, "w") as archive:
+        with replacing(target, private=True) as draft, zipfile.ZipFile(draft, "w") as archive:
             archive.writestr(_VERSION_MEMBER, _VERSION)
             for name in _MEMBERS:
                 if (source := snapshot if name == DATABASE_FILE else state / name).exists():
                     archive.write(source, name)
-        draft.replace(target)
 
 
 def restore(source: Path, state: Path) -> None:

@@ -7,28 +7,9 @@ from fedsc.v1 import admin_pb2 as pb
 from fedsc.v1 import job_pb2
 from fedsc.wire.credentials import moment
 from fedsc_server.presence import Presence
-from fedsc_server.rules import leading_features
+from fedsc_server.rules import TROUBLES, leading_features
 from fedsc_server.store import Job, Part, Round, Site, Store
 
-_TROUBLES: dict[int, str] = {
-    job_pb2.SITE_STATUS_NO_SUCH_DATASET: "it offers no data set of this name",
-    job_pb2.SITE_STATUS_BAD_DATA: "it cannot read or prepare its file; its own log says where",
-    job_pb2.SITE_STATUS_FEATURES_DIFFER: "its features differ from the job's",
-    job_pb2.SITE_STATUS_DATA_CHANGED: "its data changed after its summary was made",
-    job_pb2.SITE_STATUS_OVER_LIMIT: "its summary is over a limit of the coordinator",
-    job_pb2.SITE_STATUS_DISK_FULL: "its disk is full; it keeps trying",
-    job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
-    job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
-    job_pb2.SITE_STATUS_AWAITING_APPROVAL: "a person at the site has yet to approve the job",
-    job_pb2.SITE_STATUS_DROPPED: "it missed a round's deadline, and has not been back",
-    job_pb2.SITE_STATUS_REJECTED: "a person at the site rejected the job",
-    job_pb2.SITE_STATUS_POLICY_KIND: "its policy does not allow this kind of job",
-    job_pb2.SITE_STATUS_POLICY_METHOD: "its policy does not allow this method",
-    job_pb2.SITE_STATUS_POLICY_DATASET: "its policy does not allow this data set, or these features",
-    job_pb2.SITE_STATUS_POLICY_NOISE: "its policy needs noise, or a smaller --epsilon or --delta",
-    job_pb2.SITE_STATUS_POLICY_BUDGET: "its data set has used up its releases or its privacy budget",
-    job_pb2.SITE_STATUS_POLICY_SIZE: "its upload is larger than its policy allows",
-}
 _NOT_IN = {
     "unknown": "never invited",
     "invited": "invited, but it has not joined",
@@ -124,8 +105,8 @@ class Overview:
 def _note(job: Job, part: Part, counts: bool, present: Round | None, site: pb.Site) -> str:
     if part.status == job_pb2.SITE_STATUS_LABELLED:
         return job.kind.delivered[not counts]
-    if part.status in _TROUBLES:
-        return _TROUBLES[part.status]
+    if part.status in TROUBLES:
+        return TROUBLES[part.status]
     if part.sha256 and present is not None:
         busy = "working on this round" if part.site in present.awaited else "waiting for its next round"
         return busy if site.online else "offline"

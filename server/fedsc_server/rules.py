@@ -9,21 +9,31 @@ from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt
 from fedsc_server.store import Features, Job, Part, Round
 
-#: A site that reports one of these sends nothing until a person steps in.
-_GAVE_UP = {
-    job_pb2.SITE_STATUS_BAD_DATA,
-    job_pb2.SITE_STATUS_FEATURES_DIFFER,
-    job_pb2.SITE_STATUS_DATA_CHANGED,
-    job_pb2.SITE_STATUS_OVER_LIMIT,
-    job_pb2.SITE_STATUS_UNSUPPORTED,
-    job_pb2.SITE_STATUS_ERROR,
-    job_pb2.SITE_STATUS_REJECTED,
-    job_pb2.SITE_STATUS_POLICY_KIND,
-    job_pb2.SITE_STATUS_POLICY_METHOD,
-    job_pb2.SITE_STATUS_POLICY_DATASET,
-    job_pb2.SITE_STATUS_POLICY_NOISE,
-    job_pb2.SITE_STATUS_POLICY_BUDGET,
-    job_pb2.SITE_STATUS_POLICY_SIZE,
+TROUBLES: dict[int, str] = {
+    job_pb2.SITE_STATUS_NO_SUCH_DATASET: "it offers no data set of this name",
+    job_pb2.SITE_STATUS_BAD_DATA: "it cannot read or prepare its file; its own log says where",
+    job_pb2.SITE_STATUS_FEATURES_DIFFER: "its features differ from the job's",
+    job_pb2.SITE_STATUS_DATA_CHANGED: "its data changed after its summary was made",
+    job_pb2.SITE_STATUS_OVER_LIMIT: "its summary is over a limit of the coordinator",
+    job_pb2.SITE_STATUS_DISK_FULL: "its disk is full; it keeps trying",
+    job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
+    job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
+    job_pb2.SITE_STATUS_AWAITING_APPROVAL: "a person at the site has yet to approve the job",
+    job_pb2.SITE_STATUS_DROPPED: "it missed a round's deadline, and has not been back",
+    job_pb2.SITE_STATUS_REJECTED: "a person at the site rejected the job",
+    job_pb2.SITE_STATUS_POLICY_KIND: "its policy does not allow this kind of job",
+    job_pb2.SITE_STATUS_POLICY_METHOD: "its policy does not allow this method",
+    job_pb2.SITE_STATUS_POLICY_DATASET: "its policy does not allow this data set, or these features",
+    job_pb2.SITE_STATUS_POLICY_NOISE: "its policy needs noise, or a smaller --epsilon or --delta",
+    job_pb2.SITE_STATUS_POLICY_BUDGET: "its data set has used up its releases or its privacy budget",
+    job_pb2.SITE_STATUS_POLICY_SIZE: "its upload is larger than its policy allows",
+}
+#: A site that reports any other trouble sends nothing until a person steps in.
+_GAVE_UP = TROUBLES.keys() - {
+    job_pb2.SITE_STATUS_NO_SUCH_DATASET,
+    job_pb2.SITE_STATUS_DISK_FULL,
+    job_pb2.SITE_STATUS_AWAITING_APPROVAL,
+    job_pb2.SITE_STATUS_DROPPED,
 }
 
 

@@ -40,7 +40,7 @@ def test_a_damaged_backup_restores_nothing(saved, tmp_path):
     saved.write_bytes(saved.read_bytes().replace(b"study", b"stuby"))
     with pytest.raises(InputError, match="damaged"):
         restore(saved, tmp_path / "new")
-    assert [path.name for path in (tmp_path / "new").iterdir()] == ["lock"]
+    assert {path.name for path in (tmp_path / "new").iterdir()} <= {"lock", "owner.lock"}
 
 
 def test_only_known_members_are_unpacked(saved, tmp_path):

@@ -12,35 +12,28 @@ from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import Recipe, read_feature_list
 from fedsc.io.features import shared_order
 from fedsc.jobs import Training, checked
-from fedsc.jobs.kind import Kind
+from fedsc.jobs.kind import DEFAULT_DATASET, Kind
 from fedsc.jobs.spec import JobSpec
 from fedsc_cli.network.job_view import headline
 from fedsc_cli.network.options import Connect
 from fedsc_cli.offline.training_options import parse_image_shape
 
 
-def spec_of(
-    name: str,
-    kind: Kind,
-    dataset: str,
-    features: Path | None,
-    recipe: Recipe,
-    n_sites: int | None,
-    sites: list[str] | None,
-    min_sites: int | None,
-    **terms: Any,
-) -> JobSpec:
-    if n_sites is None and not sites:
+def create_job(connect: Connect, kind: Kind, features: Path | None, recipe: Recipe, **terms: Any) -> None:
+    """`terms` are the data set and the fields of a `JobSpec`, as far as they were given."""
+    if not terms.keys() & {"n_sites", "sites"}:
         raise InputError("Say who takes part: --sites N, or --site NAME for each site.")
-    count = len(sites or ()) if n_sites is None else n_sites
+    terms.setdefault("min_sites", terms.setdefault("n_sites", len(terms.get("sites", ()))))
     task = {
-        "dataset": dataset,
+        "dataset": terms.pop("dataset", DEFAULT_DATASET),
         "features": read_feature_list(features) if features else (),
         "recipe_json": recipe.model_dump_json(),
         "kind": kind,
     }
-    quorum = count if min_sites is None else min_sites
-    return checked(JobSpec, name=name, task=task, sites=sites or (), n_sites=count, min_sites=quorum, **terms)
+    spec = checked(JobSpec, task=task, **terms)
+    with connect() as admin:
+        job = admin.create(spec.to_message())
+    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {spec.name}`.")
 
 
 def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings: dict[str, Any]) -> Training:
@@ -59,9 +52,3 @@ def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings:
             **settings,
         )
     )
-
-
-def create_job(connect: Connect, spec: JobSpec) -> None:
-    with connect() as admin:
-        job = admin.create(spec.to_message())
-    typer.echo(f"{headline(job)} Follow it with `fedsc job wait {spec.name}`.")

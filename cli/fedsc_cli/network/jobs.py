@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,34 +14,32 @@ from fedsc.io import ReadOptions, Recipe
 from fedsc.wire.names import check_name
 from fedsc_cli.network.options import Connect, Json, with_admin_flags
 from fedsc_cli.offline.files import make_folder
-from fedsc_cli.offline.options import FeatureList, count_or_auto, with_recipe_flags
+from fedsc_cli.offline.options import FeatureList, Flags, as_flags, count_or_auto, with_recipe_flags
 from fedsc_cli.offline.training_options import with_training_flags
 
 app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
 
 Name = Annotated[str, typer.Argument(metavar="JOB")]
 Clusters = Annotated[str, typer.Option(metavar="K|auto", help="How many clusters to find.")]
-Sites = Annotated[int | None, typer.Option(help="Run when this many sites are in.")]
-Site = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Only the sites named may take part. Repeatable.")
-]
-MinSites = Annotated[int | None, typer.Option(help="The quorum. Default: all.")]
-Deadline = Annotated[float | None, typer.Option(metavar="SECONDS", help="When to stop waiting for sites.")]
-Dataset = Annotated[str, typer.Option(metavar="NAME", help="Which of each site's data sets.")]
+_SHARED: Flags = {
+    "n_sites": ("--sites", int, None, "Run when this many sites are in."),
+    "sites": ("--site", list[str], "NAME", "Only the sites named may take part. Repeatable."),
+    "min_sites": ("--min-sites", int, None, "The quorum. Default: all."),
+    "deadline_seconds": ("--deadline", float, "SECONDS", "When to stop waiting for sites."),
+    "dataset": ("--dataset", str, "NAME", "Which of each site's data sets (default: default)."),
+}
+#: Replaces the parameter `terms`, which gets those of the flags of any job that were given.
+with_job_flags = partial(as_flags, name="terms", flags=_SHARED, panel="Options", build=dict)
 _POLL_SECONDS = 0.5
 
 
 @app.command()
 @with_recipe_flags
 @with_admin_flags
+@with_job_flags
 def create(
     name: Name,
     clusters: Clusters,
-    sites: Sites = None,
-    site: Site = None,
-    min_sites: MinSites = None,
-    deadline: Deadline = None,
-    dataset: Dataset = "default",
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The method.")] = "default",
     local_affinity: Annotated[
         str, typer.Option(metavar="|".join(AFFINITIES), help="How sites link rows.")
@@ -55,13 +54,14 @@ def create(
     delta: Annotated[float | None, typer.Option(help=f"With --epsilon. Default: {DEFAULT_DELTA:g}.")] = None,
     features: FeatureList = None,
     *,
+    terms: dict[str, Any],
     connect: Connect,
     recipe: Recipe,
 ) -> None:
     """Create a clustering job."""
     from fedsc.io.recipes.row_by_row import require_row_by_row
     from fedsc.jobs import Clustering, checked
-    from fedsc_cli.network.creation import create_job, spec_of
+    from fedsc_cli.network.creation import create_job
 
     if delta is not None and epsilon is None:
         raise InputError("--delta adds no noise by itself. Pass --epsilon too.")
@@ -75,39 +75,23 @@ def create(
         epsilon=epsilon,
         delta=DEFAULT_DELTA if delta is None else delta,
     )
-    spec = spec_of(
-        name,
-        kind,
-        dataset,
-        features,
-        recipe,
-        sites,
-        site,
-        min_sites,
-        deadline_seconds=deadline,
-        n_clusters=count_or_auto(clusters, "--clusters"),
-        seed=seed,
-    )
-    create_job(connect, spec)
+    count = count_or_auto(clusters, "--clusters")
+    create_job(connect, kind, features, recipe, name=name, n_clusters=count, seed=seed, **terms)
 
 
 @app.command()
 @with_recipe_flags
 @with_training_flags
 @with_admin_flags
+@with_job_flags
 def train(
     name: Name,
     classes: Annotated[
         str, typer.Option(metavar="A,B,...", help="Every label that sites may have, as one line of CSV.")
     ],
-    sites: Sites = None,
-    site: Site = None,
-    min_sites: MinSites = None,
-    deadline: Deadline = None,
     round_deadline: Annotated[
         float, typer.Option(metavar="SECONDS", help="When a round goes on without its stragglers.")
     ] = 300,
-    dataset: Dataset = "default",
     domains: Annotated[int | None, typer.Option(help="How many domains (default: 4).")] = None,
     image_shape: Annotated[
         str | None,
@@ -117,29 +101,18 @@ def train(
     ] = None,
     features: FeatureList = None,
     *,
+    terms: dict[str, Any],
     connect: Connect,
     training: dict[str, Any],
     recipe: Recipe,
 ) -> None:
     """Create a training job (FedCG), for sites that have labels and whose policy allows it."""
-    from fedsc_cli.network.creation import create_job, spec_of, training_of
+    from fedsc_cli.network.creation import create_job, training_of
 
     settings = training | ({} if domains is None else {"n_domains": domains})
     seed = settings.pop("seed", 0)
-    spec = spec_of(
-        name,
-        training_of(classes, image_shape, recipe, settings),
-        dataset,
-        features,
-        recipe,
-        sites,
-        site,
-        min_sites,
-        deadline_seconds=deadline,
-        round_seconds=round_deadline,
-        seed=seed,
-    )
-    create_job(connect, spec)
+    kind = training_of(classes, image_shape, recipe, settings)
+    create_job(connect, kind, features, recipe, name=name, round_seconds=round_deadline, seed=seed, **terms)
 
 
 @app.command()

@@ -6,8 +6,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import grpc
-
 from fedsc.errors import InputError
 from fedsc.storage.folders import lasting_folder
 from fedsc.v1 import admin_pb2 as pb
@@ -16,7 +14,7 @@ from fedsc.wire.address import Address, Proxy
 from fedsc.wire.channel import Route
 from fedsc.wire.chunks import Assembly
 from fedsc.wire.credentials import Credential
-from fedsc.wire.diagnosis import explain
+from fedsc.wire.diagnosis import explaining
 
 _SECONDS = 60
 
@@ -46,11 +44,8 @@ def admin_route(
 
 @contextmanager
 def calling(route: Route) -> Iterator["Admin"]:
-    try:
-        with route.open() as channel:
-            yield Admin(AdminServiceStub(channel))
-    except grpc.RpcError as error:
-        raise explain(error, route) from None
+    with explaining(route), route.open() as channel:
+        yield Admin(AdminServiceStub(channel))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import base64
 import socket
 import ssl
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 import grpc
 from cryptography import x509
@@ -28,6 +28,14 @@ def is_lost(error: grpc.RpcError) -> bool:
 def is_passing(error: grpc.RpcError) -> bool:
     """The same call may succeed later."""
     return is_lost(error) or error.code() in (_Code.RESOURCE_EXHAUSTED, _Code.INTERNAL, _Code.UNKNOWN)
+
+
+@contextmanager
+def explaining(route: Route) -> Iterator[None]:
+    try:
+        yield
+    except grpc.RpcError as error:
+        raise explain(error, route) from None
 
 
 def explain(error: grpc.RpcError, route: Route) -> FedSCError:
