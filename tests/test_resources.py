@@ -29,17 +29,17 @@ def test_tasks_share_the_allowed_threads_and_start_no_more():
     def task(_):
         together.wait()
         assert blas_threads() == {1}
-        return set(parallel_map(lambda _: threading.get_ident(), range(4), 4))
+        return set(parallel_map(lambda _: threading.get_ident(), range(4)))
 
     with threadpool_limits(2), using(Resources(threads=3)):
         before = blas_threads()
-        assert len(set.union(*parallel_map(task, range(9), 9))) == 3
+        assert len(set.union(*parallel_map(task, range(9)))) == 3
         assert blas_threads() == before
 
 
 def test_memory_bounds_the_workers():
     with using(Resources(threads=4, memory_bytes=150)):
-        assert set(parallel_map(lambda _: threading.get_ident(), range(8), 8, bytes_each=100)) == {
+        assert set(parallel_map(lambda _: threading.get_ident(), range(8), bytes_each=100)) == {
             threading.get_ident()
         }
 

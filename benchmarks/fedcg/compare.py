@@ -1,6 +1,6 @@
 """Compare FedCG with FedAvg, and print the tables of docs/fedcg.md.
 
-    python benchmarks/fedcg/compare.py DATA_FOLDER
+    python -m benchmarks.fedcg.compare DATA_FOLDER
 
 The folder holds mnist.npz, femnist.npz, har.npz and office_caltech10.npz. Each has the arrays `X` and
 `y`; images also have `shape`, and all but MNIST have `site`.
@@ -9,14 +9,14 @@ The folder holds mnist.npz, femnist.npz, har.npz and office_caltech10.npz. Each 
 import argparse
 import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from federations import NAMES, Federation, build
 from sklearn.metrics import normalized_mutual_info_score
 
+from benchmarks import tables
+from benchmarks.fedcg.federations import NAMES, Federation, build
 from fedsc.fedcg import FedCGClassifier
 from fedsc.fedcg.layout import parameter_count
 from fedsc.fedcg.spec import TrainingSpec
@@ -65,18 +65,15 @@ def measure(data: Federation, options: dict[str, Any], rounds: int, seed: int) -
     return figures | {"CPU s": seconds}
 
 
-def table(runs: dict[str, list[dict[str, float]]]) -> Iterable[str]:
+def show(title: str, runs: dict[str, list[dict[str, float]]]) -> None:
     columns = list(max((figures[0] for figures in runs.values()), key=len))
-    yield "| " + " | ".join(["Method", *columns]) + " |"
-    yield "| --- |" + " ---: |" * len(columns)
+    tables.heading(title, "Method", *columns)
     for line, figures in runs.items():
-        cells = (
-            _cell([run[name] for run in figures if name in run], _DIGITS.get(name, 1)) for name in columns
-        )
-        yield "| " + " | ".join([f"`{line}`", *cells]) + " |"
+        tables.line(f"`{line}`", *(_cell(figures, name) for name in columns))
 
 
-def _cell(values: list[float], digits: int) -> str:
+def _cell(runs: list[dict[str, float]], name: str) -> str:
+    values, digits = [run[name] for run in runs if name in run], _DIGITS.get(name, 1)
     if not values:
         return ""
     spread = f" ± {np.std(values, ddof=1):.{digits}f}" if digits and len(values) > 1 else ""
@@ -103,14 +100,9 @@ def main() -> None:
             for line in arguments.lines or _EVERYWHERE + _ONLY_ON.get(name, []):
                 figures = measure(data, LINES[line], arguments.rounds, seed)
                 runs.setdefault(line, []).append(figures)
-                print(
-                    name,
-                    line,
-                    f"seed {seed}:",
-                    *(f"{k} {v:.6g};" for k, v in figures.items()),
-                    file=sys.stderr,
-                )
-        print(f"### {name}", "", *table(runs), "", sep="\n", flush=True)
+                told = "; ".join(f"{column} {value:.6g}" for column, value in figures.items())
+                print(f"{name} {line} seed {seed}: {told}", file=sys.stderr)
+        show(name, runs)
 
 
 if __name__ == "__main__":

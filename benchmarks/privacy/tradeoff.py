@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import Generator
 
+from benchmarks import tables
 from benchmarks.privacy.exposure import measure
 from fedsc.arrays import Ints
 from fedsc.errors import InputError
@@ -113,20 +114,15 @@ def main() -> None:
         deals = [deal(classes, federation, np.random.default_rng(seed)) for seed in range(arguments.seeds)]
         # Twice a site's rows, so that each half is a site.
         pool = rows[np.concatenate(deals[0][:2])]
-        print(f"\n{federation.title}; exposure at a site of {len(pool) // 2:,} rows\n")
-        print(
-            "| Setting | Accuracy (range) | Membership AUC | Found at 1% | Nearest vector | Median vector |"
-        )
-        print("| --- | --- | --- | --- | --- | --- |")
+        title = f"{federation.title}; exposure at a site of {len(pool) // 2:,} rows"
+        exposures = "Membership AUC", "Found at 1%", "Nearest vector", "Median vector"
+        tables.heading(title, "Setting", "Accuracy (range)", *exposures)
         for name, settings in SETTINGS.items():
             runs = [accuracy(rows, classes, sites, settings, seed) for seed, sites in enumerate(deals)]
             accuracies.setdefault(data, {})[name] = runs
             seen = measure(pool, settings, arguments.uploads, np.random.default_rng(0))
-            print(
-                f"| {name} | {np.mean(runs):.1f} ({min(runs):.1f} to {max(runs):.1f}) | {seen.auc:.3f} | "
-                f"{seen.found:.1%} | {seen.nearest:.2f} | {seen.median:.2f} |",
-                flush=True,
-            )
+            exposure = f"{seen.auc:.3f}", f"{seen.found:.1%}", f"{seen.nearest:.2f}", f"{seen.median:.2f}"
+            tables.line(name, f"{np.mean(runs):.1f} ({min(runs):.1f} to {max(runs):.1f})", *exposure)
     if arguments.plot:
         plot(accuracies, arguments.plot)
 

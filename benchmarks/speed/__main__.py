@@ -4,7 +4,15 @@ import argparse
 
 from benchmarks.speed import connections, peers, reading, scaling
 
-PARTS = ("paper", "mnist", "rows", "features", "sites", "connections", "reading")
+PARTS = {
+    "paper": peers.paper_method,
+    "mnist": lambda folder: folder and peers.all_of_mnist(folder),
+    "rows": lambda _: scaling.rows(),
+    "features": lambda _: scaling.features(),
+    "sites": lambda _: scaling.sites(),
+    "connections": lambda _: print("\n", connections.measure()),
+    "reading": lambda _: reading.main(),
+}
 
 
 def main():
@@ -12,19 +20,10 @@ def main():
     parser.add_argument(
         "folder", nargs="?", help="holds mnist.npz and coil100.npz; without it, they are left out"
     )
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given = parser.parse_args()
-    steps = {
-        "paper": lambda: peers.paper_method(given.folder),
-        "mnist": lambda: given.folder and peers.all_of_mnist(given.folder),
-        "rows": scaling.rows,
-        "features": scaling.features,
-        "sites": scaling.sites,
-        "connections": lambda: print("\n", connections.measure()),
-        "reading": reading.main,
-    }
     for part in given.parts:
-        steps[part]()
+        PARTS[part](given.folder)
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ import grpc
 import numpy as np
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from benchmarks.speed.timing import peak_bytes
 from fedsc.federated.settings import LocalSettings
 from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.v1 import admin_pb2, job_pb2, site_pb2
@@ -60,13 +61,13 @@ def measure(n_sites: int = 1000) -> dict[str, Any]:
         ours.send("stop")
         delays, failures = ours.recv()
         probe.join()
-        peak = Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]
+        peak = peak_bytes(pid)
     return figures | {
         "health_checks": len(delays),
         "health_failures": failures,
         "health_median_ms": round(1000 * float(np.median(delays)), 1),
         "health_worst_ms": round(1000 * max(delays), 1),
-        "coordinator_peak_mib": int(peak) >> 10,
+        "coordinator_peak_mib": peak >> 20,
     }
 
 

@@ -49,7 +49,7 @@ def _paper_ssc(folder, name):
     # The method cannot do without one Gram matrix at each site, and one at the coordinator.
     parts = np.split(case.rows, np.flatnonzero(np.diff(case.sites)) + 1)
     parts.append(case.rows[: len(parts) * case.hint])
-    return seconds, timed(lambda: parallel_map(lambda part: len(part @ part.T), parts, len(parts)), 5)[1]
+    return seconds, timed(lambda: parallel_map(lambda part: len(part @ part.T), parts), 5)[1]
 
 
 def _spams(folder, name):

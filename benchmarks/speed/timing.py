@@ -13,19 +13,19 @@ def apart(work, *arguments):
 
 
 def _with_peak(work, *arguments):
-    result = work(*arguments)
+    return work(*arguments), peak_bytes() / 1e6
+
+
+def peak_bytes(process="self"):
     # getrusage would report the parent's peak, which survives exec.
-    peak = next(
-        line for line in Path("/proc/self/status").read_text().splitlines() if line.startswith("VmHWM")
-    )
-    return result, int(peak.split()[1]) * 1024 / 1e6
+    return 1024 * int(Path(f"/proc/{process}/status").read_text().partition("VmHWM:")[2].split()[0])
 
 
-def timed(work, repeats=1):
+def timed(work, repeats=1, clock=time.perf_counter):
     """The last result, and the least of the times."""
     seconds = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = work()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(clock() - start)
     return result, min(seconds)

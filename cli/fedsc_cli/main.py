@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from fedsc.errors import FedSCError, InputError
-from fedsc_cli import audit, config, demo, logs, network, offline, training
+from fedsc_cli import audit, config, demo, logs, network, offline
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
@@ -35,7 +35,6 @@ def _root(
 demo.register(app)
 offline.register(app)
 network.register(app)
-training.register(app)
 app.add_typer(audit.app, name="audit")
 
 

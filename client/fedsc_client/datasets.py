@@ -10,15 +10,14 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
-from fedsc.arrays import Ints
+from fedsc.arrays import Ints, blocks
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, Recipe, Table, feature_digest, read_table
 from fedsc.io.features import overlap
 from fedsc.io.layout.by_names import ProtectedColumn
 from fedsc.io.recipes.preparation import prepare_for_job
 from fedsc.io.recipes.row_by_row import require_row_by_row
-from fedsc.io.table import blocks
-from fedsc.jobs.spec import Clustering, Task
+from fedsc.jobs import Clustering, Task
 from fedsc.v1 import job_pb2
 from fedsc.words import quoted
 from fedsc_client.problems import JobProblem, unquoted

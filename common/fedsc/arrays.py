@@ -1,9 +1,12 @@
-"""Names for the kinds of array. Importing them loads numpy alone."""
+"""Names for the kinds of array, and ways to take rows. Importing them loads numpy alone."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fedsc.errors import InputError
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
@@ -17,3 +20,21 @@ Rows: TypeAlias = Any
 def dense(rows: Rows) -> Floats:
     values: Floats = np.asarray(rows) if isinstance(rows, np.ndarray) else rows.toarray()
     return values
+
+
+def blocks(rows: Rows, cells: int = 1 << 22) -> Iterator[slice]:
+    """Runs of rows that are small enough to copy."""
+    size = max(1, cells // max(1, rows.shape[1]))
+    return (slice(start, start + size) for start in range(0, rows.shape[0], size))
+
+
+def rows_by_site(sites: Any, count: int) -> dict[str, Ints]:
+    """The rows of each site, from the site of each row. None means one site."""
+    sites = np.zeros(count, int) if sites is None else np.asarray(sites)
+    if sites.shape != (count,):
+        raise InputError(
+            f"sites has shape {sites.shape}, and X has {count} rows. Give one site for each row."
+        )
+    names, site = np.unique(sites.astype(str) if sites.dtype == object else sites, return_inverse=True)
+    order = np.argsort(site, kind="stable")
+    return dict(zip(map(str, names), np.split(order, np.cumsum(np.bincount(site))[:-1]), strict=True))

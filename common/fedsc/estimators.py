@@ -10,15 +10,12 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fedsc.arrays import Floats, Ints, Rows
+from fedsc.arrays import Floats, Ints, Rows, rows_by_site
 from fedsc.errors import InputError
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import predict
 from fedsc.federated.values import Labelling, SiteModel
-from fedsc.subspace.arrays import members
-
-_ONE_SITE = "0"
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
@@ -52,7 +49,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         central = CentralSettings(method=local.method, n_clusters=count, seed=int(seed))
 
         rows = self._rows(X, reset=True)
-        places = _places(sites, rows.shape[0])
+        places = rows_by_site(sites, rows.shape[0])
         run = simulate({name: _take(rows, own) for name, own in places.items()}, local, central)
         found = _joined(places, {name: site.labelling for name, site in run.sites.items()})
         self.labels_, self.confidence_ = found.labels, found.confidence
@@ -69,7 +66,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             return predict(
                 rows, next(iter(self._models.values())) if len(self._models) == 1 else self._anywhere
             )
-        places = _places(sites, rows.shape[0])
+        places = rows_by_site(sites, rows.shape[0])
         models = {name: self._models.get(name, self._anywhere) for name in places}
         return _joined(
             places, {name: predict(_take(rows, own), models[name]) for name, own in places.items()}
@@ -129,19 +126,6 @@ class SparseSubspaceClustering(_Clusterer):
 
     def predict(self, X: Any) -> Ints:
         return self._predict(X, None).labels
-
-
-def _places(sites: Any, count: int) -> dict[str, Ints]:
-    """The rows of each site."""
-    if sites is None:
-        return {_ONE_SITE: np.arange(count)}
-    sites = np.asarray(sites)
-    if sites.shape != (count,):
-        raise InputError(
-            f"sites has shape {sites.shape}, and X has {count} rows. Give one site for each row."
-        )
-    names, site = np.unique(sites.astype(str) if sites.dtype == object else sites, return_inverse=True)
-    return dict(zip(map(str, names), members(site), strict=True))
 
 
 def _take(rows: Rows, places: Ints) -> Rows:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedsc.federated.values import Labelling, SiteModel
 from fedsc.io import Recipe, SavedModel, Table, save_model, write_labels
+from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 from fedsc.report.site_page import site_report
 from fedsc.storage.atomic import write_text
 
@@ -30,12 +31,9 @@ def write_site_outputs(
     # Whoever sees the labels finds the model too, and neither waits on a report.
     save_model(written[1], SavedModel(model, table.features, recipe, table.scaling))
     write_labels(written[0], table.ids, labelling)
-    if h5ad and table.path is not None:
-        from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
-
-        if is_h5ad(table.path):
-            written.append(Path(folder, f"{stem}.labelled.h5ad"))
-            write_labelled_h5ad(table.path, written[-1], labelling)
+    if h5ad and table.path is not None and is_h5ad(table.path):
+        written.append(Path(folder, f"{stem}.labelled.h5ad"))
+        write_labelled_h5ad(table.path, written[-1], labelling)
     if report:
         written.append(Path(folder, f"{stem}.report.html"))
         write_text(written[-1], site_report(table, labelling, model.model, recipe, site=site, job=job))

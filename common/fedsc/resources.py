@@ -12,8 +12,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
+from operator import length_hint
 from typing import Any, TypeVar
 
 from fedsc.errors import InputError
@@ -71,24 +72,24 @@ def require_memory(needed: int, purpose: str) -> None:
 def parallel_map(
     task: Callable[[Item], Result],
     items: Iterable[Item],
-    count: int,
     *,
+    count: int | None = None,
     step: str | None = None,
     bytes_each: int = 0,
     remote: bool = False,
 ) -> list[Result]:
-    """`task` of each of `count` items, in order, on as many threads as are allowed.
+    """`task` of each item, in order, on as many threads as are allowed. `count` is for items with no length.
 
     Items are drawn as workers come free, so they need not fit in memory together. A named `step` reports
     its progress. A `remote` task can be pickled, and goes to the Dask scheduler if there is one.
     """
-    resources = current()
+    resources, count = current(), length_hint(items) if count is None else count
     workers = min(count, resources.threads or _cores())
     share = resources.memory_bytes
     if share is not None:
         workers = max(1, min(workers, share // max(bytes_each, 1)))
         share //= workers
-    confined = _Confined(task, Resources(threads=1, memory_bytes=share))
+    confined = partial(_confined, task, Resources(threads=1, memory_bytes=share))
 
     outcomes: Iterable[Result]
     if remote and resources.scheduler is not None:
@@ -109,7 +110,7 @@ def parallel_map(
 
 def side_by_side(first: Callable[[], Item], second: Callable[[], Result]) -> tuple[Item, Result]:
     """The results of two pieces of work that share nothing."""
-    results: list[Any] = parallel_map(lambda work: work(), (first, second), 2)
+    results: list[Any] = parallel_map(lambda work: work(), (first, second))
     return results[0], results[1]
 
 
@@ -145,16 +146,10 @@ def _run_on_threads(
             yield from results
 
 
-@dataclass(frozen=True)
-class _Confined:
-    """A task that starts no threads of its own."""
-
-    task: Callable[[Any], Any]
-    resources: Resources
-
-    def __call__(self, item: Any) -> Any:
-        with using(self.resources), single_threaded_blas():
-            return self.task(item)
+def _confined(task: Callable[[Item], Result], resources: Resources, item: Item) -> Result:
+    """The task, with no threads of its own."""
+    with using(resources), single_threaded_blas():
+        return task(item)
 
 
 def _cores() -> int:

@@ -46,6 +46,7 @@ def simulate_job(
         for site, own in run.sites.items()
     }
     labels = {site: own.labelling.labels for site, own in run.sites.items()}
+    pooled = np.concatenate(list(labels.values()))
     record = JobRecord(
         name=_JOB,
         result=run.result,
@@ -56,9 +57,7 @@ def simulate_job(
         image_shape=first.image_shape,
         sites=sites,
         central_seconds=run.central_seconds,
-        scores=score(np.concatenate(list(classes.values())), np.concatenate(list(labels.values())))
-        if classes
-        else None,
+        scores=score(np.concatenate(list(classes.values())), pooled) if classes else None,
         simulated=True,
     )
     if reports:

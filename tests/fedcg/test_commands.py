@@ -12,8 +12,8 @@ from fedsc.errors import InputError
 from fedsc.fedcg import FedCGClassifier
 from fedsc.fedcg.model import is_model, load_model, predict
 from fedsc.io import ReadOptions
-from fedsc_cli.training.predict import predict_classes
-from fedsc_cli.training.train import train
+from fedsc_cli.offline.predict import predict as predict_command
+from fedsc_cli.offline.train import train
 
 CLASSES = np.array(["<b>ill</b>", "=1+1"])
 FEATURES = [f"f{number}" for number in range(12)]
@@ -64,7 +64,9 @@ def test_the_report_has_curves_and_each_sites_score_and_keeps_text_as_text(train
 
 
 def test_predict_matches_features_by_name_and_writes_inert_labels(trained, files, shifted, capsys):
-    predict_classes(trained / "model.safetensors", files[3], trained / "new.csv", ReadOptions(truth="kind"))
+    predict_command(
+        trained / "model.safetensors", files[3], trained / "new.csv", reading=ReadOptions(truth="kind")
+    )
     header, *lines = csv.reader((trained / "new.csv").read_text().splitlines())
     assert header == ["id", "label", "confidence", "domain"]
     accuracy = np.mean(np.array(["<b>ill</b>", "'=1+1"])[shifted[1][300:400]] == [line[1] for line in lines])

@@ -5,10 +5,11 @@ import typer
 
 def register(app: typer.Typer) -> None:
     """Add these commands to `fedsc`."""
-    from fedsc_cli.offline import counts, features, inspection, predict, simulate, split
+    from fedsc_cli.offline import counts, features, inspection, predict, simulate, split, train
 
     app.command("inspect")(inspection.inspect)
     app.command("simulate")(simulate.simulate)
+    app.command("train")(train.train)
     app.command("split")(split.split)
     app.command("predict")(predict.predict)
     app.command("counts")(counts.counts)

@@ -12,9 +12,10 @@ from fedsc.words import quoted
 _SITES_SHOWN = 20
 
 
-def show_notes(table: Table) -> None:
-    for note in table.notes:
-        typer.echo(f"{table.source}: {note}", err=True)
+def show_notes(*tables: Table) -> None:
+    for table in tables:
+        for note in table.notes:
+            typer.echo(f"{table.source}: {note}", err=True)
 
 
 def show_sites(outcomes: Mapping[str, str]) -> None:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from textwrap import indent
 from typing import Annotated
 
 import typer
@@ -12,6 +13,7 @@ from fedsc.io.formats.detection import detect_format
 from fedsc.io.inspection import inspect_file
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted
+from fedsc_cli.columns import columns
 from fedsc_cli.offline.options import FeatureList, with_reading_flags
 
 _CORNER = 5
@@ -62,11 +64,6 @@ def inspect(
 
 
 def _corner_text(table: Table, corner: list[list[float]]) -> str:
-    names = table.features or [str(at + 1) for at in range(_CORNER)]
-    lines = [["", *(quoted(name)[1:-1][:18] for name in names[: len(corner[0])])]]
-    lines += [
-        [quoted(table.ids[at])[1:-1][:30], *(f"{value:.6g}" for value in row)]
-        for at, row in enumerate(corner)
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("".join(c.rjust(w + 2) for c, w in zip(line, widths, strict=True)) for line in lines)
+    header = ["", *(quoted(name)[1:-1][:18] for name in table.column_names[:_CORNER])]
+    lines = ([quoted(table.ids[at])[1:-1][:30], *map("{:.6g}".format, row)] for at, row in enumerate(corner))
+    return indent(columns(header, lines, right=True), "  ")

@@ -3,10 +3,14 @@
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 import typer
 
 from fedsc.errors import InputError
-from fedsc.io import ReadOptions, load_model, read_table, write_labels
+from fedsc.fedcg import model as fedcg
+from fedsc.fedcg.site import class_names
+from fedsc.io import ReadOptions, load_model, prepare, read_table, write_labels
+from fedsc.io.h5ad_labels import require_h5ad, write_labelled_h5ad
 from fedsc.resources import using
 from fedsc.scores import score
 from fedsc.words import counted
@@ -41,24 +45,17 @@ def predict(
         raise InputError(
             f"{out} is a folder. Give --out the name of a file, such as {out / 'new.labels.csv'}."
         )
-    from fedsc.fedcg.model import is_model
-
-    if is_model(model):
-        from fedsc_cli.training.predict import predict_classes
-
+    if fedcg.is_model(model):
         if h5ad is not None:
             raise InputError(f"--h5ad writes clusters, and {model} is a trained classifier. Leave it out.")
-        predict_classes(model, file, out, reading, one_site=one_site)
+        _predict_classes(model, file, out, reading, one_site)
         return
     if one_site:
         raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
     saved = load_model(model)
     table = read_table(file, reading, image_size=saved.recipe.image_side)
     if h5ad is not None:
-        from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
-
-        if not is_h5ad(file):
-            raise InputError(f"--h5ad copies the input, and {file} is not an .h5ad of anndata 0.7 or later.")
+        require_h5ad([file])
     with resources_from(threads, memory, scheduler) as resources, using(resources):
         from fedsc.federated import steps
 
@@ -71,3 +68,16 @@ def predict(
     typer.echo(f"Labelled {counted(table.n_rows, 'row')}: {out}")
     if reading.truth and (scores := score(table.column(reading.truth), labelling.labels)):
         typer.echo(str(scores))
+
+
+def _predict_classes(model: Path, file: Path, out: Path, reading: ReadOptions, one_site: bool) -> None:
+    trained = fedcg.load_model(model)
+    spec = trained.spec
+    table = prepare(read_table(file, reading, image_size=spec.recipe.image_side), spec.features, spec.recipe)
+    show_notes(table)
+    truth = class_names(table.column(reading.truth), table.source) if reading.truth else None
+    found = fedcg.predict(trained, table.rows, one_site=one_site, source=table.source)
+    fedcg.write_predictions(out, table.ids, trained, found)
+    typer.echo(f"Labelled {counted(table.n_rows, 'row')}: {out}")
+    if truth is not None:
+        typer.echo(f"Accuracy: {np.mean(np.array(spec.classes)[found.classes.argmax(axis=1)] == truth):.1%}")

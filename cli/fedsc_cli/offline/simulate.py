@@ -7,10 +7,10 @@ import numpy as np
 import typer
 
 from fedsc.arrays import Ints
-from fedsc.errors import InputError
 from fedsc.federated.settings import AFFINITIES, METHODS, CentralSettings, LocalSettings
 from fedsc.io import ReadOptions, Recipe, read_feature_list
 from fedsc.io.federation import read_sites, site_files
+from fedsc.io.h5ad_labels import require_h5ad
 from fedsc.io.limits import size_text
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.report import JobRecord, export_result
@@ -72,13 +72,9 @@ def simulate(
     protect(files, (out / f"{site}.{ending}" for site in paths for ending in ("labels.csv", "labelled.h5ad")))
     with resources_from(threads, memory, scheduler) as resources, using(resources):
         tables = read_sites(paths, reading, read_feature_list(features) if features else None, recipe)
-        for table in tables.values():
-            show_notes(table)
+        show_notes(*tables.values())
         if h5ad:
-            from fedsc.io.h5ad_labels import is_h5ad
-
-            if not any(map(is_h5ad, files)):
-                raise InputError("--h5ad copies the inputs, and none is an .h5ad of anndata 0.7 or later.")
+            require_h5ad(files)
         make_folder(out)
         from fedsc.simulator import simulate_job
 

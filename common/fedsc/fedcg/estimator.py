@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fedsc.arrays import Floats, Ints
+from fedsc.arrays import Floats, Ints, rows_by_site
 from fedsc.errors import InputError
 from fedsc.fedcg.messages import MIN_ROWS
 from fedsc.fedcg.model import Prediction, TrainedModel, predict, save_model
@@ -134,10 +134,4 @@ class FedCGClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _members(sites: Any, count: int) -> dict[str, Ints]:
-    site_of_row = np.zeros(count, int) if sites is None else np.asarray(sites)
-    if site_of_row.shape != (count,):
-        raise InputError(
-            f"sites has shape {site_of_row.shape}, and X has {count:,} rows. Give each row a site."
-        )
-    names, places = np.unique(site_of_row.astype(str), return_inverse=True)
-    return {str(name): np.flatnonzero(places == place) for place, name in enumerate(names)}
+    return rows_by_site(None if sites is None else np.asarray(sites).astype(str), count)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedsc.arrays import Ints, dense
+from fedsc.arrays import Ints, blocks, dense
 from fedsc.errors import InputError
 from fedsc.fedcg.extra import needing_extra
 from fedsc.fedcg.grouping import kmeans_labels
@@ -13,7 +13,6 @@ from fedsc.fedcg.messages import MIN_ROWS, Update, UpdateHeader, decode_weights,
 from fedsc.fedcg.network import Network, one_thread, site_prior
 from fedsc.fedcg.site import SiteData, site_stream, split_rows
 from fedsc.fedcg.spec import DOMAIN_ROUND, SCALE_ROUND, TrainingSpec
-from fedsc.io.table import blocks
 
 with needing_extra():
     import torch

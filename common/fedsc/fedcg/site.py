@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from fedsc.arrays import Ints, Rows, dense
+from fedsc.arrays import Ints, Rows, blocks, dense
 from fedsc.errors import InputError
 from fedsc.fedcg.layout import Array, Weights
 from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io.features import shared_order
-from fedsc.io.table import Table, blocks
+from fedsc.io.table import Table
 from fedsc.scores import class_name
 from fedsc.words import listed, quoted
 

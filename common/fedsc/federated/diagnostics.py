@@ -122,7 +122,7 @@ def _stability(grouping: Grouping, sites: Ints, rng: Generator) -> Floats:
         )
         return scores
 
-    scores = np.array(parallel_map(score, zip(trials, rng.spawn(len(trials)), strict=True), len(trials)))
+    scores = np.array(parallel_map(score, list(zip(trials, rng.spawn(len(trials)), strict=True))))
     stability: Floats = np.nansum(scores, axis=0) / np.maximum(np.isfinite(scores).sum(axis=0), 1)
     return stability
 

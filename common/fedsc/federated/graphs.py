@@ -29,6 +29,4 @@ def self_expression(code: Coder, gram: Floats, barred: Ints | None = None) -> Sp
     if len(gram) <= _TARGETS_PER_TASK:
         return code(gram, ranges)
     blocks = [slice(start, start + _TARGETS_PER_TASK) for start in range(0, len(gram), _TARGETS_PER_TASK)]
-    return sparse.vstack(
-        parallel_map(lambda block: code(gram[block], ranges[block]), blocks, len(blocks)), "csr"
-    )
+    return sparse.vstack(parallel_map(lambda block: code(gram[block], ranges[block]), blocks), "csr")

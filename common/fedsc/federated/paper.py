@@ -71,15 +71,7 @@ def _leading_mixtures(gram: Floats, labels: Ints, noise: Floats) -> Floats:
     return mixtures
 
 
-def group_by_ssc(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
-    return _group(uploads, "ssc", count, rng)
-
-
-def group_by_tsc(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
-    return _group(uploads, "tsc", count, rng)
-
-
-def _group(uploads: Uploads, kind: str, count: int | None, rng: Generator) -> Grouping:
+def group(kind: str, uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     drawn = uploads.draw(MOST_NODES, 2 * (count or 1), rng)
     points = unit(uploads.firsts[drawn])
     sites = len(uploads.names) * len(drawn) / uploads.n_clusters

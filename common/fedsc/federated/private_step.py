@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.arrays import Floats, Ints, Rows, blocks, dense
 from fedsc.federated.rows import directions
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import one_vector_each, smallest_cluster, summary_of
@@ -97,8 +97,8 @@ def summarise(
 
 
 def _find_space(rows: Rows, weights: Floats, size: float, count: int, budget: Budget) -> _Space:
-    def average(blocks: Iterator[tuple[slice, Floats]], width: int, share: float) -> Floats:
-        terms = ((np.zeros(len(values), int), values, weights[block]) for block, values in blocks)
+    def average(parts: Iterator[tuple[slice, Floats]], width: int, share: float) -> Floats:
+        terms = ((np.zeros(len(values), int), values, weights[block]) for block, values in parts)
         return np.asarray(budget.sums(terms, (1, width), share)[0] / size)
 
     basis, features = Basis(), rows.shape[1]
@@ -226,10 +226,7 @@ def _two_nearest(points: Floats, centres: Floats) -> tuple[Ints, Floats]:
 
 def _unit_blocks(rows: Rows) -> Iterator[tuple[slice, Floats]]:
     """All rows, dense and at unit length, a few at a time."""
-    size = max(1, _BLOCK_CELLS // rows.shape[1])
-    for start in range(0, rows.shape[0], size):
-        block = slice(start, start + size)
-        yield block, dense(directions(rows[block]))
+    return ((block, dense(directions(rows[block]))) for block in blocks(rows, _BLOCK_CELLS))
 
 
 def _blocks(points: Floats) -> Iterator[slice]:

@@ -76,7 +76,7 @@ def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[R
         return [task(rows)]
     starts = range(0, rows.shape[0], size)
     blocks = (rows[start : start + size] for start in starts)
-    return parallel_map(task, blocks, len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
+    return parallel_map(task, blocks, count=len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
 
 
 def gram_of(points: Rows) -> Floats:
@@ -94,7 +94,7 @@ def gram_of(points: Rows) -> Floats:
             gram[start:end, end:] += part[start:end] @ part[end:].T
             gram[end:, start:end] = gram[start:end, end:].T
 
-        parallel_map(band, starts, len(starts))
+        parallel_map(band, starts)
 
     if sparse.issparse(points):
         columns, width = sparse.csc_array(points), max(1, _BLOCK_CELLS // max(size, 1))

@@ -1,8 +1,9 @@
 """The three steps of a round. The estimator, the simulator and the network all run these."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -38,10 +39,10 @@ _LOCAL_STEPS = {
     "paper-tsc": paper.summarise,
     "kfed": kfed.summarise,
 }
-_CENTRAL_STEPS = {
+_CENTRAL_STEPS: dict[str, Callable[[Uploads, int | None, Generator], Grouping]] = {
     "default": central.group,
-    "paper-ssc": paper.group_by_ssc,
-    "paper-tsc": paper.group_by_tsc,
+    "paper-ssc": partial(paper.group, "ssc"),
+    "paper-tsc": partial(paper.group, "tsc"),
     "kfed": kfed.group,
 }
 

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.random import Generator
 from numpy.typing import NDArray
 
-from fedsc.arrays import Ints, dense
+from fedsc.arrays import Ints, blocks, dense
 from fedsc.errors import InputError
 from fedsc.io.labels import write_csv
-from fedsc.io.table import Table, blocks
+from fedsc.io.table import Table
 from fedsc.scores import known_classes
 from fedsc.storage.atomic import replacing
 from fedsc.words import counted, listed, quoted

@@ -1,10 +1,10 @@
 """Labels written into a copy of an .h5ad, where Scanpy can plot them."""
 
 import shutil
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 
 from fedsc.errors import InputError
@@ -17,14 +17,23 @@ _LABEL, _CONFIDENCE = "fedsc_label", "fedsc_confidence"
 
 def is_h5ad(path: Path) -> bool:
     """Whether it is AnnData of version 0.7 or later, whose obs can take a new column."""
+    import h5py
+
     if not path.is_file() or not h5py.is_hdf5(path):
         return False
     with h5py.File(path, "r") as file:
         return isinstance(file.get("obs"), h5py.Group)
 
 
+def require_h5ad(files: Sequence[Path]) -> None:
+    if not any(map(is_h5ad, files)):
+        raise InputError("--h5ad copies the input, and no input is an .h5ad of anndata 0.7 or later.")
+
+
 def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling) -> None:
     """Copy `source`, adding fedsc_label (categorical; missing for -1) and fedsc_confidence to obs."""
+    import h5py
+
     if target.exists() and target.samefile(source):
         raise InputError(f"{target} is the input, which is never changed. Name another file.")
     with replacing(target) as draft:

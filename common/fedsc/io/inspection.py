@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.arrays import dense
+from fedsc.arrays import blocks, dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
 from fedsc.io.features import match_features
@@ -13,7 +13,7 @@ from fedsc.io.layout.by_names import guarded, oriented, settled
 from fedsc.io.missing import find_gaps, without_gaps
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import read_table
-from fedsc.io.table import Table, blocks
+from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
 
 _SAMPLE_CELLS = 4_000_000
@@ -43,7 +43,7 @@ def inspect_file(path: Path, options: ReadOptions, feature_list: Path | None) ->
 
 def _suspicions(table: Table) -> Iterator[str]:
     """Plain sentences. Those about features are judged from a sample of a large table."""
-    rows, names = table.rows, table.features or [str(at + 1) for at in range(table.n_features)]
+    rows, names = table.rows, table.column_names
     blank = np.concatenate([np.asarray((rows[block] != 0).sum(axis=1)) == 0 for block in blocks(rows)])
     if blank.any():
         ids = listed(table.ids[row] for row in np.flatnonzero(blank).tolist())

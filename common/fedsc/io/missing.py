@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedsc.arrays import blocks
 from fedsc.errors import InputError
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.table import Table, blocks
+from fedsc.io.table import Table
 from fedsc.words import counted, quoted
 
 

@@ -17,16 +17,17 @@ Payload = TypeVar("Payload", pb.Summary, pb.Assignment, pb.Result, pb.SavedLocal
 
 
 def encode_site_model(model: SiteModel) -> bytes:
-    shares, offset = floats_message(model.shares), floats_message(model.offset)
-    return serialised(pb.SavedModel(model=model_message(model.model), shares=shares, offset=offset))
+    return serialised(
+        pb.SavedModel(model=model_message(model.model), shares=model.shares, offset=model.offset)
+    )
 
 
 def decode_site_model(data: bytes) -> SiteModel:
     message = parsed(pb.SavedModel, data, "model")
     model = model_from(message.model)
-    shares = optional_vector_from(message.shares, model.n_clusters, "shares")
+    shares = optional_from(message.shares, model.n_clusters, "shares")
     require(shares is None or bool((shares >= 0).all()), "shares", "are negative")
-    return SiteModel(model, shares, optional_vector_from(message.offset, len(model.axes), "offsets"))
+    return SiteModel(model, shares, optional_from(message.offset, len(model.axes), "offsets"))
 
 
 def model_message(model: GlobalModel) -> pb.Model:
@@ -58,11 +59,7 @@ def model_from(message: pb.Model) -> GlobalModel:
     return GlobalModel(centres, origin, axes, means, directions, message.site_offsets, message.reassign)
 
 
-def floats_message(values: Floats | None) -> list[float]:
-    return [] if values is None else list(values.tolist())
-
-
-def optional_vector_from(values: Sequence[float], size: int, what: str) -> Floats | None:
+def optional_from(values: Sequence[float], size: int, what: str) -> Floats | None:
     return vector_from(values, size, what) if values else None
 
 

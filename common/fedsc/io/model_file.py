@@ -19,7 +19,6 @@ from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Scaling, Table
 from fedsc.io.text import readable
 from fedsc.storage.atomic import replacing
-from fedsc.words import counted
 
 _FORMAT = "fedsc-model"
 _VERSION = 1
@@ -50,11 +49,7 @@ class SavedModel:
             elif self.digest not in (None, feature_digest(table)):
                 raise InputError(f"{table.source} does not have the job's features. Give exactly those.")
         table = prepare(table, self.features, self.recipe, scaling=self.scaling)
-        if table.n_features != self.model.model.n_features:
-            raise InputError(
-                f"{table.source} has {counted(table.n_features, 'feature')}, and the model has "
-                f"{self.model.model.n_features:,}. Give rows with the features that the job used."
-            )
+        table.require_width(self.model.model.n_features)
         return table
 
 

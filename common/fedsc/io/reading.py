@@ -2,7 +2,6 @@
 
 import importlib
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -86,22 +85,18 @@ def _without_unwanted(table: Table, options: ReadOptions) -> Table:
     truth = options.truth
     if truth is None or name_key(truth) in map(name_key, table.annotations):
         return _dropping(table, options.drop)
-    keys = [name_key(name) for name in _column_names(table)]
+    keys = [name_key(name) for name in table.column_names]
     if name_key(truth) not in keys:
         table.column(truth)  # raises, and lists the columns that there are
     values = dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
     return replace(_dropping(table, (*options.drop, truth)), annotations={**table.annotations, truth: values})
 
 
-def _column_names(table: Table) -> Sequence[str]:
-    return table.features or [str(column + 1) for column in range(table.n_features)]
-
-
 def _dropping(table: Table, drop: tuple[str, ...]) -> Table:
     """Apply --drop to features that the reader has not left out already."""
     if not drop:
         return table
-    names = _column_names(table)
+    names = table.column_names
     # A reader has taken its numbered columns out already, and the rest have moved up.
     unwanted = set(map(name_key, drop)) - set(() if table.features else map(name_key, table.annotations))
     known = set(map(name_key, (*names, *table.annotations)))

@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 from fedsc.arrays import Floats, Ints, Rows
 from fedsc.errors import InputError
 from fedsc.io.options import DEFAULTS, ReadOptions
-from fedsc.words import listed, quoted
-
-_BLOCK_CELLS = 1 << 22
+from fedsc.words import counted, listed, quoted
 
 
 @dataclass(frozen=True)
@@ -86,6 +84,11 @@ class Table:
     def is_sparse(self) -> bool:
         return not isinstance(self.rows, np.ndarray)
 
+    @property
+    def column_names(self) -> Sequence[str]:
+        """Features with no names go by their numbers, from 1."""
+        return self.features or [str(column + 1) for column in range(self.n_features)]
+
     def column(self, name: str) -> NDArray[Any]:
         """A truth or annotation column, one value a row."""
         wanted = "".join(name.casefold().split())
@@ -95,11 +98,12 @@ class Table:
         others = f"It has {listed(self.annotations)}." if self.annotations else "It has only features."
         raise InputError(f"{self.source} has no annotation column {quoted(name)}. {others}")
 
+    def require_width(self, n_features: int) -> None:
+        if self.n_features != n_features:
+            raise InputError(
+                f"{self.source} has {counted(self.n_features, 'feature')}, and the model has {n_features:,}. "
+                "Give rows with the features that the job used."
+            )
+
     def noting(self, *notes: str) -> "Table":
         return replace(self, notes=(*self.notes, *notes))
-
-
-def blocks(rows: Rows) -> Iterator[slice]:
-    """Runs of rows that are small enough to copy."""
-    size = max(1, _BLOCK_CELLS // max(1, rows.shape[1]))
-    return (slice(start, start + size) for start in range(0, rows.shape[0], size))

@@ -13,7 +13,7 @@ from fedsc.report.job_page import job_report
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph, versions
 from fedsc.report.record import JobRecord, SiteRecord
-from fedsc.storage.atomic import replacing, write_text
+from fedsc.storage.atomic import write_text
 
 _VERSION = 1
 _MARKERS = 50
@@ -86,8 +86,7 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
         ("affinity.svg", "The picture of affinity.csv.", affinity_figure(found.affinity)),
         ("evidence.svg", "The picture of evidence.csv.", evidence_figure(found.evidence, result.n_clusters)),
     ):
-        with replacing(file(name, meaning)) as draft:
-            draft.write_bytes(picture)
+        write_text(file(name, meaning), picture.decode())
 
     manifest = {
         "format": "fedsc-export",

@@ -3,7 +3,7 @@
 from fedsc.report.figures import affinity_figure, evidence_figure, grey_image
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph
-from fedsc.report.pages import pixel_shape, render
+from fedsc.report.pages import render
 from fedsc.report.record import JobRecord
 
 _MARKERS = 6
@@ -12,7 +12,7 @@ _MARKERS = 6
 def job_report(record: JobRecord) -> str:
     """A self-contained HTML page."""
     result, found = record.result, record.result.diagnostics
-    shape = record.image_shape or pixel_shape(record.recipe)
+    shape = record.image_shape or record.recipe.pixel_shape
     if shape and shape[0] * shape[1] != result.model.n_features:
         shape = None
     clusters = [

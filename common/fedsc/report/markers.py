@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows
-from fedsc.io.table import blocks
+from fedsc.arrays import Floats, Ints, Rows, blocks
 
 # Deviations are raised by this share of their median, so that a nearly constant feature cannot lead.
 _DEVIATION_FLOOR = 0.25

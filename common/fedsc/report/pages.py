@@ -5,17 +5,12 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from fedsc.io import Recipe
 from fedsc.io.limits import size_text
 from fedsc.report.figures import colour
 
 
 def render(template: str, **values: Any) -> str:
     return str(_environment().get_template(template).render(version=version("fedsc"), **values))
-
-
-def pixel_shape(recipe: Recipe) -> tuple[int, int] | None:
-    return (recipe.image_size,) * 2 if recipe.kind == "images" and not recipe.scattering else None
 
 
 @cache

@@ -1,31 +1,19 @@
 """A site's report. It names rows, so it is made at the site and stays there."""
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
 from fedsc.federated.values import GlobalModel, Labelling
 from fedsc.io import Recipe, Table
 from fedsc.report.figures import grey_image, map_figure
-from fedsc.report.markers import Marker, centre_contrasts, markers, row_contrasts
+from fedsc.report.markers import centre_contrasts, markers, row_contrasts
 from fedsc.report.pages import render
 from fedsc.report.projection import project
 from fedsc.scores import known_classes, score
 
 _MARKERS = 6
 _UNCERTAIN_ROWS = 12
-
-
-@dataclass(frozen=True)
-class _Cluster:
-    label: int
-    size: int
-    confidence: float
-    markers: list[Marker]
-    image: bytes | None
-    #: The commonest known class, and its share of the cluster.
-    known: tuple[str, float] | None
 
 
 def site_report(
@@ -39,17 +27,18 @@ def site_report(
     if alone:
         contrasts = centre_contrasts(model.centres)
 
-    def describe(label: int) -> _Cluster:
+    def describe(label: int) -> dict[str, object]:
         own = labels == label
         known = Counter([] if classes is None else classes[own & (classes != "")].tolist())
-        return _Cluster(
-            label,
-            int(sizes[label]),
-            float(np.mean(confidence[own])),
-            markers(contrasts[label], table.features, _MARKERS),
-            table.image_shape and grey_image(means[label], table.image_shape),
-            next(((name, count / known.total()) for name, count in known.most_common(1)), None),
-        )
+        return {
+            "label": label,
+            "size": int(sizes[label]),
+            "confidence": float(np.mean(confidence[own])),
+            "markers": markers(contrasts[label], table.features, _MARKERS),
+            "image": table.image_shape and grey_image(means[label], table.image_shape),
+            # The commonest known class, and its share of the cluster.
+            "known": next(((name, count / known.total()) for name, count in known.most_common(1)), None),
+        }
 
     uncertain = np.argsort(confidence, kind="stable")[: min(_UNCERTAIN_ROWS, -(-table.n_rows // 5))].tolist()
     drawn, places, projection = project(table.rows)

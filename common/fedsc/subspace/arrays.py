@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Sparse, dense
 
 
 def unit(vectors: Floats) -> Floats:
@@ -48,8 +48,7 @@ def group_means(points: Any, labels: Ints, weights: Floats | Ints | None = None)
     shares = indicator(labels)
     if weights is not None:
         shares.data *= weights[shares.indices]
-    means = row_shares(shares) @ points
-    return np.asarray(means.toarray() if sparse.issparse(means) else means, np.float32)
+    return np.asarray(dense(row_shares(shares) @ points), np.float32)
 
 
 def row_shares(graph: Sparse) -> Sparse:

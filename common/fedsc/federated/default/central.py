@@ -60,6 +60,6 @@ def _cut(graph: Sparse, overcuts: tuple[float, ...], count: int, rng: Generator)
     found = spectrum(graph, max(pieces), rng)
     tasks = zip(pieces, rng.spawn(len(pieces)), strict=True)
     candidates = parallel_map(
-        lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, len(pieces)
+        lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, count=len(pieces)
     )
     return max(candidates, key=partial(likelihood, graph))

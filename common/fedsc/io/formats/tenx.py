@@ -44,7 +44,7 @@ def read(path: Path, options: ReadOptions) -> Table:
             f"{matrix} is {counts.shape[0]:,} x {counts.shape[1]:,}, but beside it are {len(genes):,} "
             f"features and {len(barcodes):,} barcodes. Take all three files from one run."
         )
-    table = array_table(counts, {}, path, options.model_copy(update={"features_in": "rows"}))
+    table = array_table(counts, {}, path, options.changed(features_in="rows"))
     return with_genes(replace(table, ids=[cells[0] for cells in barcodes]), genes)
 
 

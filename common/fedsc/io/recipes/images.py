@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import dense
+from fedsc.arrays import blocks, dense
 from fedsc.errors import InputError
 from fedsc.io.formats.image_folder import resized
 from fedsc.io.limits import require_room
 from fedsc.io.recipes.recipe import Recipe
-from fedsc.io.table import Table, blocks
+from fedsc.io.table import Table
 
 
 def image_features(table: Table, recipe: Recipe) -> Table:

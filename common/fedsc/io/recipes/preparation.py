@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import Rows, dense
+from fedsc.arrays import Rows, blocks, dense
 from fedsc.errors import InputError
 from fedsc.io.features import match_features, name_key, shared_order
 from fedsc.io.layout.by_names import guarded, oriented
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
 from fedsc.io.recipes.recipe import Recipe
-from fedsc.io.table import Scaling, Table, blocks
+from fedsc.io.table import Scaling, Table
 from fedsc.words import counted, listed
 
 
@@ -99,11 +99,7 @@ def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
 
 
 def _scaled(table: Table, scaling: Scaling) -> Table:
-    if len(scaling.shift) != table.n_features:
-        raise InputError(
-            f"{table.source} has {counted(table.n_features, 'feature')}, and the model has "
-            f"{len(scaling.shift):,}. Give rows with the features that the job used."
-        )
+    table.require_width(len(scaling.shift))
     result = _room_for(table)
     for block in blocks(table.rows):
         result[block] = (dense(table.rows[block]) - scaling.shift) / scaling.scale

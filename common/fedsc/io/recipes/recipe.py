@@ -50,6 +50,10 @@ class Recipe(BaseModel):
         """The `image_size` to read a file with."""
         return self.image_size if self.kind == "images" else None
 
+    @property
+    def pixel_shape(self) -> tuple[int, int] | None:
+        return (self.image_size,) * 2 if self.kind == "images" and not self.scattering else None
+
     def describe(self) -> str:
         """One sentence for a methods paragraph."""
         whose = "the job's" if self.standards else "each site's own"

@@ -40,8 +40,7 @@ def scattering(images: NDArray[Any]) -> Floats:
         peaks[peaks <= 1e-6 * peaks[:, :1]] = np.inf
         features[start : start + size] = (channels / peaks).reshape(len(channels), -1)
 
-    starts = range(0, count, size)
-    parallel_map(transform, starts, len(starts), step="Scattering" if count > 1000 else None)
+    parallel_map(transform, range(0, count, size), step="Scattering" if count > 1000 else None)
     return features
 
 

@@ -1,6 +1,5 @@
 """`fedsc train`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from fedsc.errors import InputError
-from fedsc.fedcg.site import SiteData, training_job
+from fedsc.fedcg.site import training_job
 from fedsc.fedcg.spec import MAX_DOMAINS, TrainingSpec
 from fedsc.fedcg.state import SiteScore, TrainingState
 from fedsc.io import ReadOptions, Recipe, read_feature_list
@@ -18,7 +17,7 @@ from fedsc.report.training import MODEL, OUTPUTS, write_outputs
 from fedsc.words import counted
 from fedsc_cli.offline.files import make_folder, protect, show_notes, show_sites
 from fedsc_cli.offline.options import FeatureList, count_or_auto, with_reading_flags, with_recipe_flags
-from fedsc_cli.training.options import parse_image_shape, with_training_flags
+from fedsc_cli.offline.training_options import parse_image_shape, with_training_flags
 
 _DOMAINS = TrainingSpec.model_fields["n_domains"].default
 
@@ -52,14 +51,10 @@ def train(
     protect(files, (out / name for name in OUTPUTS))
 
     tables = read_sites(site_files(files), reading, read_feature_list(features) if features else None, recipe)
-    for table in tables.values():
-        show_notes(table)
+    show_notes(*tables.values())
     if image_shape is not None:
         options["image_shape"] = parse_image_shape(image_shape)
-    _show(_run(*training_job(tables, reading.truth, options), out, count is None), out)
-
-
-def _run(spec: TrainingSpec, sites: Mapping[str, SiteData], out: Path, choose_domains: bool) -> TrainingState:
+    spec, sites = training_job(tables, reading.truth, options)
     from fedsc.fedcg.simulation import simulate
 
     make_folder(out)
@@ -69,11 +64,11 @@ def _run(spec: TrainingSpec, sites: Mapping[str, SiteData], out: Path, choose_do
         state = simulate(
             spec,
             sites,
-            choose_domains=choose_domains,
+            choose_domains=count is None,
             on_round=lambda state: progress.update(task, completed=len(state.history)),
         )
     write_outputs(state, out)
-    return state
+    _show(state, out)
 
 
 def _show(state: TrainingState, out: Path) -> None:
