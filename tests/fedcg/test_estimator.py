@@ -92,7 +92,7 @@ def test_a_saved_model_predicts_the_same(shifted, tmp_path):
         ({"rounds": 0}, None, "rounds cannot be 0"),
         ({"image_shape": (28, 28)}, None, "784 values, and a row has 12"),
         ({"n_domains": "auto", "start": "sites"}, None, "Only the start 'fedsc'"),
-        ({}, [1, 2], "Give each row a site"),
+        ({}, [1, 2], "Give one site for each row"),
         ({}, np.arange(600), "No site has 5 rows"),
     ],
 )
