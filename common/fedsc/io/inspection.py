@@ -43,7 +43,7 @@ def inspect_file(path: Path, options: ReadOptions, feature_list: Path | None) ->
 
 def _suspicions(table: Table) -> Iterator[str]:
     """Plain sentences. Those about features are judged from a sample of a large table."""
-    rows, names = table.rows, table.column_names
+    rows, names = table.rows, list(table.column_names)
     blank = np.concatenate([np.asarray((rows[block] != 0).sum(axis=1)) == 0 for block in blocks(rows)])
     if blank.any():
         ids = listed(table.ids[row] for row in np.flatnonzero(blank).tolist())
@@ -62,6 +62,6 @@ def _suspicions(table: Table) -> Iterator[str]:
     squares = ((some / (np.abs(some).max() or 1)) ** 2).sum(axis=0)
     counts = some.min() >= 0 and some.max() > 1 and (some % 1 == 0).all() and table.n_features >= 100
     if table.n_features > 2 and squares.max() > _DOMINANT_SHARE * squares.sum():
-        yield f"{quoted(names[int(squares.argmax())])} dwarfs the other features. Consider --recipe standardise."
+        yield f"{quoted(names[squares.argmax()])} dwarfs the other features. Consider --recipe standardise."
     elif counts and table.image_shape is None and some.max() != 255:
         yield "The values are whole and never negative. If they are counts, consider --recipe counts."
