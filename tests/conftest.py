@@ -17,14 +17,16 @@ DATA_VARIABLE = "TEST_DATA"
 #: their ids. `make test-fast` leaves them out.
 SLOW = (
     "tests/cli/offline/",
-    "tests/client/",
+    "tests/client/test_check.py",
+    "tests/client/test_distrust.py",
     "tests/compatibility/test_crossed.py",
     "tests/compatibility/test_stored.py",
     "tests/deploy/",
-    "tests/docs/",
+    "tests/docs/test_tutorial.py",
     "tests/fedcg/",
     "tests/federated/test_traps.py::test_any_small_federation",
     "tests/io/test_limits.py",
+    "tests/jobs/test_kinds.py::test_a_new_kind",
     "tests/privacy/test_guarantee.py::test_the_audit",
     "tests/privacy/test_marks.py",
     "tests/report/",
