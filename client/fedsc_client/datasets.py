@@ -17,7 +17,7 @@ from fedsc.io.features import overlap
 from fedsc.io.layout.by_names import ProtectedColumn
 from fedsc.io.recipes.preparation import prepare_for_job
 from fedsc.io.recipes.row_by_row import require_row_by_row
-from fedsc.jobs import Clustering, Task
+from fedsc.jobs import Task
 from fedsc.v1 import job_pb2
 from fedsc.words import quoted
 from fedsc_client.problems import JobProblem, unquoted
@@ -101,7 +101,7 @@ class Datasets:
         if any(max(abs(mean), 1) > _MOST_GAIN * deviation for _, mean, deviation in recipe.standards or ()):
             text = "The job's --standards have a deviation that is next to 0. Tell the operator."
             raise JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)
-        if isinstance(task.kind, Clustering) and task.kind.local_settings().epsilon is not None:
+        if task.kind.cost().epsilon is not None:
             try:
                 require_row_by_row(recipe, self._options)
             except InputError as error:
