@@ -12,10 +12,11 @@ from pydantic import BaseModel, ValidationError
 
 from fedsc.arrays import Ints, blocks
 from fedsc.errors import InputError
-from fedsc.io import ReadOptions, Recipe, Table, feature_digest, read_table
+from fedsc.io import ReadOptions, Recipe, Table, feature_digest
 from fedsc.io.features import overlap
 from fedsc.io.layout.by_names import ProtectedColumn
-from fedsc.io.recipes.preparation import prepare_for_job
+from fedsc.io.missing import find_gaps
+from fedsc.io.recipes.preparation import prepare_for_job, read_for
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.jobs import Task
 from fedsc.v1 import job_pb2
@@ -54,14 +55,23 @@ class Datasets:
         self._options = options
         self._last: tuple[object, Prepared] | None = None
 
-    def read(self, name: str, person_column: str | None = None, image_size: int | None = None) -> Table:
-        table = read_table(self.files[name], self._options, image_size=image_size)
+    def read(self, name: str, person_column: str | None = None, recipe: Recipe | None = None) -> Table:
+        """Until a job gives its recipe, missing cells are only noted: the recipe `table` takes them."""
+        lenient = recipe is None
+        recipe = recipe or Recipe(kind="table")
+        table = read_for(recipe, self.files[name], self._options)
         if person_column is not None:
-            if overlap(table.features, [person_column]):
-                # It was read as numbers, and long ids are told apart only by their text.
+            if overlap((*(table.features or ()), *table.categories), [person_column]):
+                # It is no feature, and long ids are told apart only by their text.
                 options = self._options.changed(drop=(*self._options.drop, person_column))
-                table = read_table(self.files[name], options)
+                table = read_for(recipe, self.files[name], options)
             _people(table, person_column)
+        if lenient and (gaps := find_gaps(table)).message:
+            if gaps.infinite:
+                raise InputError(gaps.message)
+            if self._options.impute is None:
+                log.warning("%s", unquoted(gaps.message, "`fedsc site check`"), extra={"dataset": name})
+                table = table.noting(gaps.message)
         return table
 
     def source(self, name: str, person_column: str | None) -> Source:
@@ -111,8 +121,8 @@ class Datasets:
     def _prepare(self, task: Task, recipe: Recipe, person_column: str | None) -> Prepared:
         table = None
         try:
-            table = self.read(task.dataset, person_column, recipe.image_side)
-            table = prepare_for_job(table, task.features, recipe)
+            table = self.read(task.dataset, person_column, recipe)
+            table = prepare_for_job(table, task.features, recipe, noised=task.kind.cost().epsilon is not None)
             people = None if person_column is None else _people(table, person_column)
         except ProtectedColumn as error:
             raise JobProblem(job_pb2.SITE_STATUS_POLICY_DATASET, str(error)) from None

@@ -11,6 +11,7 @@ from fedsc.errors import InputError
 from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import Recipe, read_feature_list
 from fedsc.io.features import shared_order
+from fedsc.io.recipes.mixed import NEEDS_LIST
 from fedsc.jobs import Training, checked
 from fedsc.jobs.kind import DEFAULT_DATASET, Kind
 from fedsc.jobs.spec import JobSpec
@@ -30,6 +31,8 @@ def create_job(connect: Connect, kind: Kind, features: Path | None, recipe: Reci
         "recipe_json": recipe.model_dump_json(),
         "kind": kind,
     }
+    if recipe.kind == "table" and features is None:
+        typer.echo(f"warning: a site that has categories will refuse this job. {NEEDS_LIST}", err=True)
     spec = checked(JobSpec, task=task, **terms)
     with connect() as admin:
         job = admin.create(spec.to_message())
@@ -42,6 +45,7 @@ def training_of(classes: str, image_shape: str | None, recipe: Recipe, settings:
     ]
     if not all(names) or not 2 <= len(names) <= MAX_CLASSES:
         raise InputError(f"--classes takes 2 to {MAX_CLASSES:,} labels, as in --classes healthy,ill.")
+    TrainingSpec.checked(classes=("0", "1"), n_features=1, recipe=recipe)
     shape = recipe.pixel_shape if image_shape is None else parse_image_shape(image_shape)
     return Training.of(
         TrainingSpec.checked(

@@ -1,15 +1,18 @@
 """`fedsc features`: agreeing on a feature list."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedsc.errors import InputError
-from fedsc.io import ReadOptions, read_feature_list, read_table
-from fedsc.io.feature_list import write_feature_list
+from fedsc.errors import InputError, validated
+from fedsc.io import ReadOptions, Recipe, read_feature_list, read_table
+from fedsc.io.feature_list import is_table_list, write_feature_list
 from fedsc.io.features import common_features, dates_note, overlap
 from fedsc.io.layout.by_names import oriented
+from fedsc.io.layout.categories import CATEGORIES_NOTE, MIN_LEVEL_ROWS
+from fedsc.io.recipes.mixed import TABLE_MIN_SHARE, common_columns, own_features
 from fedsc.words import counted, listed
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
@@ -22,40 +25,68 @@ Out = Annotated[
 
 @app.command()
 @with_reading_flags
-def export(file: Path, out: Out = None, *, reading: ReadOptions) -> None:
+def export(
+    file: Path,
+    out: Out = None,
+    recipe: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="The job's recipe. With table, levels of categories are listed."),
+    ] = "none",
+    *,
+    reading: ReadOptions,
+) -> None:
     """Write a file's feature names, one a line. Look at the list before you send it."""
     protect([file], [out] if out else [])
+    mixed = validated(Recipe, {"kind": recipe}, lambda _, __, fault: f"--recipe: {fault}.").kind == "table"
     # Read the wrong way round, the list would be the patients' ids: an open question stops it here.
     table = oriented(read_table(file, reading, gaps=True), None)
+    if mixed:
+        notes = (note for note in table.notes if not note.startswith(CATEGORIES_NOTE))
+        table = replace(table, notes=(*notes, f"Levels with under {MIN_LEVEL_ROWS} rows are not listed."))
     show_notes(table)
     if table.features is None:
         raise InputError(
             f"{file} does not name its features. Sites with such files need only agree on their order."
         )
-    _write(common_features([table.features]), out)
+    _write(own_features(table) if mixed else common_features([table.features]), out, mixed)
 
 
 @app.command()
-def common(lists: Annotated[list[Path], typer.Argument(help="The sites' lists.")], out: Out = None) -> None:
-    """Write the names that every list has, for `--features`."""
+def common(
+    lists: Annotated[list[Path], typer.Argument(help="The sites' lists.")],
+    out: Out = None,
+    min_share: Annotated[
+        float | None,
+        typer.Option(
+            metavar="S",
+            min=0,
+            max=1,
+            help="The share of lists that must have a name (default: 1, and 0.5 for --recipe table).",
+        ),
+    ] = None,
+) -> None:
+    """Write the names that the lists share, for `--features`."""
     protect(lists, [out] if out else [])
     named = {path: read_feature_list(path) for path in lists}
-    shared = common_features(list(named.values()))
+    if mixed := any(map(is_table_list, lists)):
+        shared = common_columns(list(named.values()), TABLE_MIN_SHARE if min_share is None else min_share)
+    else:
+        shared = common_features(list(named.values()), 1 if min_share is None else min_share)
     if not shared:
         starts = " ".join(f"{path} starts {listed(names[:3])}." for path, names in named.items())
-        raise InputError(f"No name is in every list. {starts} Have the sites name their features alike.")
+        enough = "every list" if min_share is None else "enough lists"
+        raise InputError(f"No name is in {enough}. {starts} Have the sites name their features alike.")
     for path, names in named.items():
-        lost = len(names) - overlap(names, shared)
-        typer.echo(
-            f"{path}: {counted(len(names), 'feature')}, {lost:,} not shared. {dates_note(names)}".strip(),
-            err=True,
-        )
-    _write(shared, out)
+        has = overlap(names, shared)
+        lacks = f", and it lacks {len(shared) - has:,} of those written" if has < len(shared) else ""
+        summary = f"{path}: {counted(len(names), 'feature')}, {len(names) - has:,} not shared{lacks}."
+        typer.echo(f"{summary} {dates_note(names)}".strip(), err=True)
+    _write(shared, out, mixed)
 
 
-def _write(names: list[str], out: Path | None) -> None:
+def _write(names: list[str], out: Path | None, mixed: bool) -> None:
     if out is None:
         typer.echo("\n".join("".join(filter(str.isprintable, name)) for name in names))
         return
-    write_feature_list(out, names)
+    write_feature_list(out, names, table=mixed)
     typer.echo(f"Wrote {counted(len(names), 'feature')} to {out}: {listed(names, 3)}.")

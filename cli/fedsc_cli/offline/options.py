@@ -63,7 +63,12 @@ _READING: Flags = {
     "max_size": ("--max-size", str, "SIZE", "The most memory a table may take (default: half of all)."),
 }
 _RECIPE: Flags = {
-    "kind": ("--recipe", str, "none|counts|standardise|images", "What every site does to its rows first."),
+    "kind": (
+        "--recipe",
+        str,
+        "none|counts|table|standardise|images",
+        "What every site does to its rows first.",
+    ),
     "library_size": ("--library-size", float, "SUM", "counts: each row's sum before log1p (default: 10000)."),
     "standards": ("--standards", Path, "FILE", "standardise: a table of feature, mean, sd for all sites."),
     "image_size": ("--image-size", int, "PIXELS", "images: the side of the grey square (default: 32)."),

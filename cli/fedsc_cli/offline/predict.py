@@ -9,8 +9,9 @@ import typer
 from fedsc.errors import InputError
 from fedsc.fedcg import model as fedcg
 from fedsc.fedcg.site import class_names
-from fedsc.io import ReadOptions, load_model, prepare, read_table, write_labels
+from fedsc.io import ReadOptions, load_model, prepare, write_labels
 from fedsc.io.h5ad_labels import require_h5ad, write_labelled_h5ad
+from fedsc.io.recipes.preparation import read_for
 from fedsc.resources import using
 from fedsc.scores import score
 from fedsc.words import counted
@@ -53,7 +54,7 @@ def predict(
     if one_site:
         raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
     saved = load_model(model)
-    table = read_table(file, reading, image_size=saved.recipe.image_side)
+    table = read_for(saved.recipe, file, reading)
     if h5ad is not None:
         require_h5ad([file])
     with resources_from(threads, memory, scheduler) as resources, using(resources):
@@ -73,7 +74,7 @@ def predict(
 def _predict_classes(model: Path, file: Path, out: Path, reading: ReadOptions, one_site: bool) -> None:
     trained = fedcg.load_model(model)
     spec = trained.spec
-    table = prepare(read_table(file, reading, image_size=spec.recipe.image_side), spec.features, spec.recipe)
+    table = prepare(read_for(spec.recipe, file, reading), spec.features, spec.recipe)
     show_notes(table)
     truth = class_names(table.column(reading.truth), table.source) if reading.truth else None
     found = fedcg.predict(trained, table.rows, one_site=one_site, source=table.source)

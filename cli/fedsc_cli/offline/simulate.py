@@ -71,7 +71,8 @@ def simulate(
     paths = site_files(files)
     protect(files, (out / f"{site}.{ending}" for site in paths for ending in ("labels.csv", "labelled.h5ad")))
     with resources_from(threads, memory, scheduler) as resources, using(resources):
-        tables = read_sites(paths, reading, read_feature_list(features) if features else None, recipe)
+        names = read_feature_list(features) if features else None
+        tables = read_sites(paths, reading, names, recipe, noised=epsilon is not None)
         show_notes(*tables.values())
         if h5ad:
             require_h5ad(files)

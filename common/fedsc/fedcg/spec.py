@@ -75,6 +75,11 @@ class TrainingSpec(BaseModel):
             raise ValueError(f"{len(self.features)} names do not fit {self.n_features} features. Name each")
         if self.recipe.centre or self.recipe.kind == "standardise":
             raise ValueError("Training standardises features over all sites. Leave that out of the recipe")
+        if self.recipe.kind == "table":
+            raise ValueError(
+                "Training takes no missing cells or categories, so not --recipe table. Leave that out, and "
+                "fill missing cells with --impute"
+            )
         if self.image_shape is None:
             if self.n_features * self.width > _MAX_FIRST_LAYER:
                 raise ValueError(

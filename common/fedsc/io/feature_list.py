@@ -13,6 +13,7 @@ from fedsc.words import listed
 
 _HEADING = "# fedsc feature list "
 _VERSION = "1"
+_TABLE_MARK = "# for --recipe table"
 
 
 def read_feature_list(path: Path | str) -> tuple[str, ...]:
@@ -35,10 +36,17 @@ def read_feature_list(path: Path | str) -> tuple[str, ...]:
     return names
 
 
-def write_feature_list(path: Path | str, names: Sequence[str]) -> None:
-    write_csv(
-        Path(path), [_HEADING + _VERSION], ([" ".join(name.split()).replace("# ", "#")] for name in names)
+def is_table_list(path: Path) -> bool:
+    """Whether the list was exported for the recipe `table`, or names two words as levels of one column."""
+    parts = (name.partition("=") for name in read_feature_list(path))
+    return _TABLE_MARK in map(str.strip, text_lines(path, ReadOptions())) or bool(
+        repeated([column for column, _, level in parts if level[:1].isalpha()])
     )
+
+
+def write_feature_list(path: Path | str, names: Sequence[str], *, table: bool = False) -> None:
+    lines = [_TABLE_MARK] * table + [" ".join(name.split()).replace("# ", "#") for name in names]
+    write_csv(Path(path), [_HEADING + _VERSION], ([line] for line in lines))
 
 
 def _unquoted(line: str) -> str:

@@ -44,11 +44,14 @@ def feature_digest(table: Table) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
-def common_features(lists: Sequence[Sequence[str]]) -> list[str]:
-    """The names that every list has exactly once, spelled as in the first."""
+def common_features(lists: Sequence[Sequence[str]], min_share: float = 1) -> list[str]:
+    """The names that this share of the lists have and that none repeats, spelled as where they come first."""
     counts = [Counter(map(name_key, names)) for names in lists]
+    holders = Counter(key for count in counts for key in count)
+    twice = {key for count in counts for key in count if count[key] > 1}
+    spelled = {name_key(name): name for names in reversed(lists) for name in names if name}
     return shared_order(
-        name for name in lists[0] if name and all(count[name_key(name)] == 1 for count in counts)
+        name for key, name in spelled.items() if key not in twice and holders[key] / len(lists) >= min_share
     )
 
 
@@ -72,8 +75,20 @@ def dates_note(names: Sequence[str]) -> str:
     )
 
 
-def match_features(table: Table, wanted: Sequence[str]) -> list[int]:
-    """The table's column for each wanted name."""
+def lacking_message(table: Table, absent: Sequence[str], total: int) -> str:
+    message = (
+        f"{table.source} lacks {len(absent):,} of the job's {counted(total, 'feature')}: "
+        f"{listed(absent)}. Add them, or agree on a list with `fedsc features common`."
+    )
+    if overlap(table.ids, absent) > total // 2:
+        message += f" They name its rows: try --features-in {'columns' if table.transposed else 'rows'}."
+    if table.categories and any("=" in name for name in absent):
+        message += " Names such as column=level go with --recipe table."
+    return message
+
+
+def match_features(table: Table, wanted: Sequence[str], may_lack: float = 0) -> list[int]:
+    """The table's column for each wanted name. A share `may_lack` of them may have none, and get -1."""
     if table.features is None:
         raise InputError(
             f"{table.source} does not name its features, and the job matches them by name. "
@@ -86,15 +101,9 @@ def match_features(table: Table, wanted: Sequence[str]) -> list[int]:
     keys = [name_key(name) for name in wanted]
     needed = set(keys)
     faults = []
-    if absent := [name for name, key in zip(wanted, keys, strict=True) if key not in places]:
-        faults.append(
-            f"{table.source} lacks {len(absent):,} of the job's {counted(len(wanted), 'feature')}: "
-            f"{listed(absent)}. Add them, or agree on a list with `fedsc features common`."
-        )
-        if overlap(table.ids, absent) > len(wanted) // 2:
-            faults.append(
-                f"They name its rows: try --features-in {'columns' if table.transposed else 'rows'}."
-            )
+    absent = [name for name, key in zip(wanted, keys, strict=True) if key not in places]
+    if len(absent) > may_lack * len(wanted):
+        faults.append(lacking_message(table, absent, len(wanted)))
     if twice := [name for name in repeated(names) if name_key(name) in needed]:
         faults.append(
             f"{table.source} repeats the feature names {listed(twice)} (letter case, spaces and Ensembl "
@@ -104,4 +113,4 @@ def match_features(table: Table, wanted: Sequence[str]) -> list[int]:
         raise InputError(" ".join([*faults, dates_note(names)]).strip())
     if len(needed) < len(keys):
         raise InputError(f"The job's feature list repeats {listed(repeated(wanted))}. List each name once.")
-    return [places[key] for key in keys]
+    return [places.get(key, -1) for key in keys]

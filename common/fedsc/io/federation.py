@@ -5,10 +5,10 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.io.features import feature_digest, name_key, overlap
-from fedsc.io.layout.by_names import settled
+from fedsc.io.layout.by_names import oriented, settled
 from fedsc.io.options import ReadOptions
-from fedsc.io.reading import read_table
-from fedsc.io.recipes.preparation import prepare_for_job
+from fedsc.io.recipes.mixed import common_columns, own_features
+from fedsc.io.recipes.preparation import prepare_for_job, read_for
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
@@ -28,16 +28,21 @@ def site_files(files: Sequence[Path]) -> dict[str, Path]:
 
 
 def read_sites(
-    files: Mapping[str, Path], options: ReadOptions, features: Sequence[str] | None, recipe: Recipe
+    files: Mapping[str, Path],
+    options: ReadOptions,
+    features: Sequence[str] | None,
+    recipe: Recipe,
+    *,
+    noised: bool = False,
 ) -> dict[str, Table]:
     """Each site's prepared table. Raises InputError unless all have the same features."""
-    tables = {
-        site: settled(read_table(file, options, image_size=recipe.image_side), features)
-        for site, file in files.items()
-    }
+    tables = {site: settled(read_for(recipe, file, options), features) for site, file in files.items()}
     names = None if features else _evident_features(list(tables.values()))
+    tables = {site: settled(table, names) for site, table in tables.items()}
+    if recipe.kind == "table" and not features:
+        features = common_columns([own_features(oriented(table, None)) for table in tables.values()])
     for site, table in tables.items():
-        tables[site] = prepare_for_job(settled(table, names), features, recipe)
+        tables[site] = prepare_for_job(table, features, recipe, noised=noised)
     first, *others = tables.values()
     for other in others:
         if feature_digest(other) != feature_digest(first):
@@ -81,5 +86,6 @@ def _difference(one: Table, two: Table) -> str:
             parts.append(" ".join([f"Only {table.source} has {listed(own)}.", *table.notes]))
     return (
         f"The sites' features differ. {' '.join(parts)} Make a list with `fedsc features export` and "
-        "`fedsc features common`, and pass it as --features."
+        "`fedsc features common`, and pass it as --features. Under --recipe counts, "
+        "--min-share keeps features that some sites lack."
     )

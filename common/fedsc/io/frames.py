@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsc.io.missing import without_gaps
 from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.io.reading import finished
 from fedsc.io.table import RowNumbers, Table
@@ -16,6 +15,10 @@ _SOURCE = "the frame"
 
 def from_frame(frame: Any, options: ReadOptions = DEFAULTS) -> Table:
     """The frame's columns get roles as a file's do. Its index gives the ids, unless it only counts."""
+    return frame_table(frame, options, gaps=False)
+
+
+def frame_table(frame: Any, options: ReadOptions, *, gaps: bool) -> Table:
     from fedsc.io.layout.grid import grid_from_columns
     from fedsc.io.layout.roles import table_from_grid
 
@@ -33,10 +36,13 @@ def from_frame(frame: Any, options: ReadOptions = DEFAULTS) -> Table:
         if options.features_in == "rows" and not counting:
             names, columns, counting = ["", *names], [np.array(ids, object), *columns], True
         grid = grid_from_columns(names, columns, _SOURCE, options)
+        for place, (_, column) in enumerate(frame.items(), len(columns) - frame.shape[1]):
+            if column.dtype.kind == "b" or (column.dtype.name == "category" and not grid.words[place]):
+                grid.labels[place] = np.where(column.isna(), "", column.astype(str)).astype(object)
         table = table_from_grid(replace(grid, transposed=False), options)
         if not counting and options.id_column is None:
             table = replace(table, ids=ids)
-    return without_gaps(finished(replace(table, source=_SOURCE), options), options)
+    return finished(replace(table, source=_SOURCE, options=options), gaps)
 
 
 def _values(column: Any) -> NDArray[Any]:

@@ -7,12 +7,14 @@ import numpy as np
 
 from fedsc.arrays import blocks, dense
 from fedsc.errors import InputError
-from fedsc.io.feature_list import read_feature_list
+from fedsc.io.feature_list import is_table_list, read_feature_list
 from fedsc.io.features import match_features
 from fedsc.io.layout.by_names import guarded, oriented, settled
 from fedsc.io.missing import find_gaps, without_gaps
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import read_table
+from fedsc.io.recipes.preparation import prepare_for_job
+from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
 
@@ -29,6 +31,9 @@ def inspect_file(path: Path, options: ReadOptions, feature_list: Path | None) ->
         wanted = read_feature_list(feature_list)
         table = oriented(settled(table, wanted), None)
         try:
+            if is_table_list(feature_list):
+                table = prepare_for_job(table, wanted, Recipe(kind="table"))
+                return table, find_gaps(table).missing, []
             match_features(guarded(table, wanted), wanted)
             table = table.noting(f"It has all {len(wanted):,} features of {feature_list}.")
         except InputError as mismatch:
@@ -38,7 +43,7 @@ def inspect_file(path: Path, options: ReadOptions, feature_list: Path | None) ->
         table = without_gaps(table, options)
     elif gaps.message:
         doubts.append(gaps.message)
-    return table, gaps.missing, [*doubts, *_suspicions(table)]
+    return table, gaps.missing, [*doubts, *(_suspicions(table) if table.n_features else ())]
 
 
 def _suspicions(table: Table) -> Iterator[str]:

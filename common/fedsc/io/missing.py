@@ -12,6 +12,13 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
 from fedsc.words import counted, quoted
 
+_MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
+
+
+def missing_spellings(options: ReadOptions) -> frozenset[str]:
+    usual = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)}
+    return frozenset({"", "NaN", "-nan", *usual, *(word.strip() for word in options.missing)})
+
 
 @dataclass(frozen=True)
 class Gaps:
@@ -45,7 +52,8 @@ def find_gaps(table: Table) -> Gaps:
     elif missing:
         message = (
             f"{place(table, *first[False])} is missing ({counted(missing, 'missing cell')} in all). "
-            "Pass --impute mean, median or zero to fill them, or --drop to leave a column out."
+            "Pass --impute mean, median or zero to fill them, or --drop to leave a column out. "
+            "--recipe table takes them as they are."
         )
     return Gaps(missing, infinite, message)
 

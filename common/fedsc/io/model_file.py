@@ -14,7 +14,7 @@ from fedsc.io.features import feature_digest
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.model_codec import decode_site_model, encode_site_model
 from fedsc.io.options import ReadOptions
-from fedsc.io.recipes.preparation import prepare
+from fedsc.io.recipes.preparation import prepare_lacking
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Scaling, Table
 from fedsc.io.text import readable
@@ -22,6 +22,8 @@ from fedsc.storage.atomic import replacing
 
 _FORMAT = "fedsc-model"
 _VERSION = 1
+# The share of a model's features that new rows may lack.
+_MAY_LACK = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +50,7 @@ class SavedModel:
                 table = replace(table.noting(note), features=None)
             elif self.digest not in (None, feature_digest(table)):
                 raise InputError(f"{table.source} does not have the job's features. Give exactly those.")
-        table = prepare(table, self.features, self.recipe, scaling=self.scaling)
+        table = prepare_lacking(table, self.features, self.recipe, self.scaling, _MAY_LACK)
         table.require_width(self.model.model.n_features)
         return table
 

@@ -12,7 +12,7 @@ import numpy as np
 from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
-from fedsc.io.features import dates_note, name_key, repeated
+from fedsc.io.features import dates_note, name_key, overlap, repeated
 from fedsc.io.formats.detection import detect_format
 from fedsc.io.layout.by_names import ORIENTATION_QUESTION
 from fedsc.io.missing import with_codes_missing, without_gaps
@@ -46,12 +46,19 @@ def _laid_out(stored: "Grid | Table", path: Path, gaps: bool, options: ReadOptio
         from fedsc.io.layout.roles import table_from_grid
 
         stored = replace(table_from_grid(stored, options), lay_out=partial(_laid_out, stored, path, gaps))
-    table = finished(replace(stored, source=str(path), path=path, options=options), options)
-    return table if gaps else without_gaps(table, options)
+    return finished(replace(stored, source=str(path), path=path, options=options), gaps)
 
 
-def finished(table: Table, options: ReadOptions) -> Table:
-    if not table.n_rows or not table.n_features:
+def finished(table: Table, gaps: bool) -> Table:
+    """With `gaps`, the table may be one that only the recipe `table` can use."""
+    options = table.options
+    words = [name for name in table.categories if name not in (table.features or ())]
+    if not gaps and (kept := [name for name in words if overlap(options.keep, [name])]):
+        raise InputError(
+            f"{table.source}: {listed(kept)} holds words, so --keep cannot make it a feature as it is. "
+            "Pass --recipe table to use it as a category, or leave out --keep."
+        )
+    if not table.n_rows or not (table.n_features or (gaps and any(table.categories[n].any() for n in words))):
         lack = "numeric features" if table.n_rows else "rows"
         raise InputError(" ".join([f"{table.source} has no {lack}.", *table.notes, "Check the file."]))
     if options.feature_names is not None:
@@ -77,7 +84,7 @@ def finished(table: Table, options: ReadOptions) -> Table:
     if not isinstance(table.ids, RowNumbers) and len(set(table.ids)) < table.n_rows:
         twice = [name for name, count in Counter(table.ids).items() if count > 1]
         table = table.noting(f"These ids are repeated: {listed(twice)}. Labels keep the order of the rows.")
-    return table
+    return table if gaps else without_gaps(table, options)
 
 
 def _without_unwanted(table: Table, options: ReadOptions) -> Table:
@@ -94,7 +101,7 @@ def _without_unwanted(table: Table, options: ReadOptions) -> Table:
 
 def _dropping(table: Table, drop: tuple[str, ...]) -> Table:
     """Apply --drop to features that the reader has not left out already."""
-    if not drop:
+    if not drop or not table.n_features:
         return table
     names = table.column_names
     # A reader has taken its numbered columns out already, and the rest have moved up.

@@ -58,6 +58,10 @@ class Table:
     aliases: tuple[str, ...] | None = None
     #: (height, width) when each row is a grey image.
     image_shape: tuple[int, int] | None = None
+    #: The columns that the recipe `table` may read as categories, as text. An empty column is one too.
+    categories: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    #: Set by `prepare`: the columns of `rows` for which the file has no values.
+    absent: tuple[int, ...] = ()
     #: Set by `prepare` when the recipe shifts or scales features.
     scaling: Scaling | None = None
 

@@ -1,5 +1,6 @@
 """Apache Parquet."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,15 @@ def read(path: Path, options: ReadOptions) -> Grid:
     )
     if options.id_column is None and named and named[0][0] in index and not named[0][0].startswith("__"):
         options = options.model_copy(update={"id_column": named[0][0]})
-    names, columns = [], []
+    names: list[str] = []
+    columns, labels = [], {}
     for name, column in named:
+        if pa.types.is_boolean(column.type):
+            labels[len(names)] = column.cast(pa.string()).fill_null("").to_numpy()
         for suffix, values in _plain_columns(column):
             names.append("" if name == "__index_level_0__" else name + suffix)
             columns.append(values)
-    return grid_from_columns(names, columns, path, options)
+    return replace(grid_from_columns(names, columns, path, options), labels=labels)
 
 
 def _plain_columns(column: Any) -> list[tuple[str, NDArray[Any]]]:

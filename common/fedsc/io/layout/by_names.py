@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fedsc.errors import InputError
-from fedsc.io.features import name_key, overlap
+from fedsc.io.features import overlap
+from fedsc.io.layout.categories import column_key, column_of
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed
 
@@ -18,10 +19,14 @@ class ProtectedColumn(InputError):
     """A job asks for a column that the site does not read as a feature."""
 
 
-def guarded(table: Table, features: Sequence[str] | None) -> Table:
-    """A job's list may settle an open orientation. It turns no settled file, and uncovers no annotation."""
+def guarded(table: Table, features: Sequence[str] | None, *, categories: bool = False) -> Table:
+    """A job's list may settle an open orientation. It turns no settled file, and uncovers no annotation.
+
+    With `categories`, it may name the columns of words that the site reads as such.
+    """
     table = replace(settled(table, features), lay_out=None)
-    if private := _annotations_among(table, features):
+    private = _annotations_among(table, features)
+    if private := [name for name in private if not (categories and name in table.categories)]:
         raise ProtectedColumn(
             f"The job lists {listed(private)} among its features, and {table.source} has that as an id or an "
             "annotation. If it is a feature that may be used, pass --keep NAME."
@@ -33,7 +38,8 @@ def oriented(table: Table, names: Sequence[str] | None) -> Table:
     """The table laid out as the user's own feature names call for. An open orientation raises InputError."""
     table = _turned_to(table, names)
     # A column that looked like an id or a label is a feature after all, if it is listed.
-    if table.lay_out and (kept := _annotations_among(table, names)):
+    kept = [name for name in _annotations_among(table, names) if name not in table.categories]
+    if table.lay_out and kept:
         side = "rows" if table.transposed else "columns"
         table = table.lay_out(table.options.changed(keep=(*table.options.keep, *kept), features_in=side))
     if table.transposed is None:
@@ -63,5 +69,6 @@ def _turned_to(table: Table, names: Sequence[str] | None) -> Table:
 
 
 def _annotations_among(table: Table, names: Sequence[str] | None) -> list[str]:
-    keys = set(map(name_key, names or ())) - set(map(name_key, table.features or ()))
-    return [name for name in table.annotations if name_key(name) in keys]
+    keys = {column_key(part) for name in names or () for part in (name, column_of(name))}
+    keys -= set(map(column_key, table.features or ()))
+    return [name for name in table.annotations if column_key(name) in keys]

@@ -16,9 +16,10 @@ from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
 from fedsc.io.features import name_key
 from fedsc.io.layout.lines import Layout, Record
-from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader, missing_spellings
+from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.layout.vocabulary import names_features, names_ids, names_labels
 from fedsc.io.limits import require_room
+from fedsc.io.missing import missing_spellings
 from fedsc.io.options import ReadOptions
 from fedsc.words import listed, quoted
 
@@ -48,6 +49,8 @@ class Grid:
     #: The columns that are annotations, and the names of those that are values whatever they look like.
     details: Collection[int] = ()
     keep: tuple[str, ...] = ()
+    #: The cells' labels, for columns of numbers that the format marks as categories.
+    labels: dict[int, NDArray[Any]] = field(default_factory=dict)
 
     def name(self, column: int) -> str:
         """A column with no heading goes by its number, from 1."""

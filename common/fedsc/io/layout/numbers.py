@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats
 from fedsc.errors import InputError
+from fedsc.io.missing import missing_spellings
 from fedsc.io.options import ReadOptions
 from fedsc.words import quoted
 
-_MISSING = ("na", "n/a", "n.a.", "nan", "null", "none", "#n/a", "#na", "<na>", "?", ".", "-", "--")
 #: Anything that may be a number in some locale. 31.01.2024 is not.
 NUMBER_LIKE = re.compile(
     r"(?!\d+\.\d\d?\.\d)[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?|-?[Ii]nf"
@@ -24,11 +24,6 @@ _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^-?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _SPACERS = " '\u2019\u00a0\u202f"
 _SIGN = "^[-+\u2212]?"
-
-
-def missing_spellings(options: ReadOptions) -> frozenset[str]:
-    usual = {spell(word) for word in _MISSING for spell in (str.lower, str.upper, str.title)}
-    return frozenset({"", "NaN", "-nan", *usual, *(word.strip() for word in options.missing)})
 
 
 class NumberReader:

@@ -2,17 +2,21 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedsc.arrays import Floats
 from fedsc.errors import InputError
 from fedsc.io.features import name_key
 from fedsc.io.layout import vocabulary
+from fedsc.io.layout.categories import CATEGORIES_NOTE, is_category
 from fedsc.io.layout.grid import Grid
 from fedsc.io.layout.lookalikes import lookalike_notes
-from fedsc.io.layout.numbers import NUMBER_LIKE, missing_spellings
+from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.layout.orientation import is_transposed
+from fedsc.io.missing import missing_spellings
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted
@@ -49,8 +53,12 @@ def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
                 left_out[column] = "empty"
         elif key not in insisted and (reason := _reason_to_leave_out(grid, column, counts[column], options)):
             left_out[column] = reason
+        elif grid.words[column] and _is_words(grid, column, counts[column], options):
+            left_out[column] = "text"  # --keep makes it a category
     if id_column is None:
-        id_column = _choose_ids(grid, left_out, {c for c, key in enumerate(keys) if key in on_request})
+        id_column = _choose_ids(
+            grid, left_out, {c for c, key in enumerate(keys) if key in on_request | insisted}
+        )
 
     transposed = grid.transposed if options.features_in is None else options.features_in == "rows"
     if transposed is None:
@@ -60,6 +68,8 @@ def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
             if vocabulary.names_gene_details(grid.name(column)) and keys[column] not in insisted:
                 left_out.setdefault(column, "detail")
 
+    categories = {} if transposed or grid.header is None else _categories(grid, left_out, id_column, insisted)
+    left_out |= {column: "category" for column in categories if left_out.get(column) in ("text", "detail")}
     used = [column for column in range(width) if column not in left_out]
     _refuse_words(grid, used)
     notes = [*grid.notes, *_notes_on_left_out(grid, left_out, id_column, bool(transposed))]
@@ -86,6 +96,7 @@ def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
                 if (grid.header[column] if grid.header else True)
                 or (reason != "empty" and column != id_column)
             },
+            categories={grid.name(column): cells for column, cells in categories.items()},
             transposed=transposed,
             lines=grid.lines,
         )
@@ -126,8 +137,13 @@ def _reason_to_leave_out(grid: Grid, column: int, numbers: int, options: ReadOpt
         return "lookalike" if suspect or name_key(name) == "id" else None
     if titled or (vocabulary.names_gene_details(name) and vocabulary.names_features(grid.name(0))):
         return "text"
+    return "text" if _is_words(grid, column, numbers, options) else None
+
+
+def _is_words(grid: Grid, column: int, numbers: int, options: ReadOptions) -> bool:
     if numbers >= grid.words[column] or column not in grid.text:
-        return None
+        return False
+    values = grid.values[:, column]
     missing = missing_spellings(options)
     words = [cell for cell in grid.text[column][np.isnan(values)][:200] if cell not in missing]
     dressed = sum(bool(_DRESSED.fullmatch(word)) and not _DATE.fullmatch(word) for word in words)
@@ -135,7 +151,21 @@ def _reason_to_leave_out(grid: Grid, column: int, numbers: int, options: ReadOpt
     measured = 2 * dressed > len(words) or (
         numbers and (len(set(words)) == 1 < len(words) or not _is_whole(values))
     )
-    return None if measured else "text"
+    return not measured
+
+
+def _categories(
+    grid: Grid, left_out: dict[int, str], id_column: int | None, insisted: set[str]
+) -> dict[int, NDArray[Any]]:
+    found = {column: cells for column, cells in grid.labels.items() if column not in left_out}
+    for column, reason in left_out.items():
+        name = grid.name(column)
+        if reason not in ("text", "detail", "empty") or not (grid.header and grid.header[column]):
+            continue
+        protected = column == id_column or vocabulary.names_ids(name) or vocabulary.names_labels(name)
+        if name_key(name) in insisted or (not protected and is_category(grid.strings(column))):
+            found[column] = grid.strings(column)
+    return found
 
 
 def _is_whole(values: Floats) -> bool:
@@ -228,6 +258,7 @@ def _notes_on_left_out(
         )
     for reason, sentence in (
         ("text", "Left out, as text: {}."),
+        ("category", CATEGORIES_NOTE + ": {}."),
         (
             "lookalike",
             "Left out, as numbers that look like ids, labels or dates: {}. Pass --keep NAME to use one.",

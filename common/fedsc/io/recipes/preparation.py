@@ -2,18 +2,30 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
 from fedsc.arrays import Rows, blocks, dense
 from fedsc.errors import InputError
-from fedsc.io.features import match_features, name_key, shared_order
+from fedsc.io.features import lacking_message, match_features, name_key, shared_order
 from fedsc.io.layout.by_names import guarded, oriented
 from fedsc.io.limits import require_room
-from fedsc.io.missing import place
+from fedsc.io.options import ReadOptions
+from fedsc.io.reading import read_table
+from fedsc.io.recipes.counts import log_normalised
+from fedsc.io.recipes.mixed import NEEDS_LIST, encoded
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Scaling, Table
 from fedsc.words import counted, listed
+
+# The share of a job's counts that a file may lack. One that lacks more is the wrong file.
+_MAY_LACK_COUNTS = 0.5
+
+
+def read_for(recipe: Recipe, path: Path, options: ReadOptions) -> Table:
+    """A file, read as the recipe needs it."""
+    return read_table(path, options, image_size=recipe.image_side, gaps=recipe.kind == "table")
 
 
 def prepare(
@@ -23,57 +35,72 @@ def prepare(
 
     `scaling` comes from a saved model: new rows are then shifted and scaled as its own rows were.
     """
+    return prepare_lacking(table, features, recipe, scaling, may_lack=0)
+
+
+def prepare_for_job(
+    table: Table, features: Sequence[str] | None, recipe: Recipe, *, noised: bool = False
+) -> Table:
+    """`prepare`, as the agent and the simulator run it: the list of features is not the site's own."""
+    if recipe.kind == "table" and not features and any(cells.any() for cells in table.categories.values()):
+        raise InputError(f"{table.source} has categories, and the job has no feature list. {NEEDS_LIST}")
+    table = prepare(guarded(table, features, categories=recipe.kind == "table"), features, recipe)
+    if noised and table.absent:
+        absent = [table.column_names[column] for column in table.absent]
+        raise InputError(
+            f"{lacking_message(table, absent, table.n_features)} With --epsilon, none may be lacking."
+        )
+    return table
+
+
+def prepare_lacking(
+    table: Table, features: Sequence[str] | None, recipe: Recipe, scaling: Scaling | None, may_lack: float
+) -> Table:
+    """`prepare`, where any recipe lets the table lack this share of the features."""
+    if recipe.kind == "table":
+        return encoded(oriented(table, features), features)
     if recipe.kind == "images":
         from fedsc.io.recipes.images import image_features
 
         table = image_features(replace(table, lay_out=None), recipe)
     else:
-        table = _matched(oriented(table, features), features or None)
+        may_lack = _MAY_LACK_COUNTS if recipe.kind == "counts" else may_lack
+        table = _matched(oriented(table, features), features or None, may_lack)
     if recipe.kind == "counts":
-        table = replace(table, rows=_log_normalised(table, recipe.library_size))
+        table = log_normalised(table, recipe.library_size)
     if recipe.kind == "standardise" or recipe.centre:
         table = _scaled(table, scaling or _learn_scaling(table, recipe))
     return table
 
 
-def prepare_for_job(table: Table, features: Sequence[str] | None, recipe: Recipe) -> Table:
-    """`prepare`, as the agent and the simulator run it: the list of features is not the site's own."""
-    return prepare(guarded(table, features), features, recipe)
-
-
-def _matched(table: Table, wanted: Sequence[str] | None) -> Table:
+def _matched(table: Table, wanted: Sequence[str] | None, may_lack: float) -> Table:
     if wanted is None:
         if table.features is None:
             return table
         wanted = shared_order(table.features)
-    columns = match_features(table, wanted)
+    columns = match_features(table, wanted, may_lack)
     if extra := sorted(set(range(table.n_features)) - set(columns)):
         names = listed(table.features[column] for column in extra if table.features)
         table = table.noting(f"Dropped {counted(len(extra), 'feature')} that the job does not use: {names}.")
+    if absent := tuple(at for at, column in enumerate(columns) if column < 0):
+        table = table.noting(
+            f"It lacks {len(absent):,} of the job's {counted(len(wanted), 'feature')}, which are filled "
+            f"with 0: {listed(wanted[at] for at in absent)}."
+        )
     if columns != list(range(table.n_features)):
-        rows = (
-            table.rows[:, columns].sorted_indices() if table.is_sparse else table.rows.take(columns, axis=1)
-        )
-        table = replace(table, rows=rows, image_shape=None, lines=None)
-    return replace(table, features=tuple(wanted), aliases=None)
+        table = replace(table, rows=_taken(table, columns), image_shape=None, lines=None)
+    return replace(table, features=tuple(wanted), aliases=None, absent=absent)
 
 
-def _log_normalised(table: Table, library_size: float) -> Rows:
+def _taken(table: Table, columns: list[int]) -> Rows:
+    """The column -1 is all zeros."""
     rows = table.rows
-    if rows.min() < 0:
-        raise InputError(
-            f"{place(table, *divmod(int(rows.argmin()), table.n_features))} is negative, so these are not "
-            "counts. Give the raw counts (in an h5ad, --matrix raw or a layer), or use another --recipe."
-        )
-    sums = np.asarray((rows.astype(np.float64) if table.is_sparse else rows).sum(axis=1, dtype=np.float64))
-    gains = library_size / np.where(sums > 0, sums, 1)
     if table.is_sparse:
-        values = np.log1p(rows.data * np.repeat(gains, np.diff(rows.indptr))).astype(np.float32)
-        return type(rows)((values, rows.indices, rows.indptr), shape=rows.shape)
-    result = _room_for(table)
-    for block in blocks(rows):
-        result[block] = np.log1p(rows[block] * gains[block, None])
-    return result
+        wider = type(rows)((rows.data, rows.indices, rows.indptr), (table.n_rows, table.n_features + 1))
+        return wider[:, columns].sorted_indices()
+    taken = rows.take(columns, axis=1)
+    taken[:, np.less(columns, 0)] = 0
+    return taken
 
 
 def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
@@ -100,14 +127,11 @@ def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
 
 def _scaled(table: Table, scaling: Scaling) -> Table:
     table.require_width(len(scaling.shift))
-    result = _room_for(table)
+    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
+    result = np.empty(table.rows.shape, np.float32)
     for block in blocks(table.rows):
         result[block] = (dense(table.rows[block]) - scaling.shift) / scaling.scale
+    result[:, list(table.absent)] = 0  # their mean
     if table.is_sparse:
         table = table.noting("Subtracting means made the sparse rows dense.")
     return replace(table, rows=result, scaling=scaling)
-
-
-def _room_for(table: Table) -> Rows:
-    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
-    return np.empty(table.rows.shape, np.float32)

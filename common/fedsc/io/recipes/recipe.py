@@ -23,7 +23,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     version: Literal[1] = 1
-    kind: Literal["none", "counts", "standardise", "images"] = "none"
+    kind: Literal["none", "counts", "standardise", "images", "table"] = "none"
     #: counts: each row is scaled to this sum before log1p.
     library_size: float = Field(default=10_000, ge=1, le=1e9)
     #: standardise: the values that every site uses. Without them, each site uses its own.
@@ -39,6 +39,8 @@ class Recipe(BaseModel):
     def _check_parts_fit_the_kind(self) -> Self:
         if self.standards is not None and self.kind != "standardise":
             raise ValueError("means and deviations go with the recipe standardise")
+        if self.centre and self.kind == "table":
+            raise ValueError("the recipe table takes its scales from all sites, so leave out --centre")
         if self.scattering and self.kind != "images":
             raise ValueError("scattering goes with the recipe images")
         if self.scattering and (self.image_size % 8 or not 16 <= self.image_size <= _MAX_SCATTERING_SIZE):
@@ -63,6 +65,7 @@ class Recipe(BaseModel):
             "counts": f"Counts were scaled to {self.library_size:,.0f} a row and transformed by log(1 + x)",
             "standardise": f"Features were standardised by {whose} means and standard deviations",
             "images": f"Images were made grey and resized to {side} x {side} pixels",
+            "table": "Each category became one 0/1 feature a level, and missing cells were kept as such",
         }[self.kind]
         if self.scattering:
             text += ", then replaced by their scattering transform (3 scales, 8 angles, 2 orders)"

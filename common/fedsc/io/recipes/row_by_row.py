@@ -16,6 +16,11 @@ def require_row_by_row(recipe: Recipe, reading: ReadOptions) -> None:
         step, cure = f"--{min(others).replace('_', '-')}", "Leave it out"
     elif recipe.kind in _KINDS_WITH_STANDARDS and recipe.standards is None:
         step, cure = f"--recipe {recipe.kind}", "Give public means and deviations with --standards"
+    elif recipe.kind == "table":
+        raise InputError(
+            "--recipe table has no bounds for its columns, which --epsilon needs. "
+            "Choose another recipe, such as --recipe standardise with public --standards."
+        )
     elif recipe.kind not in _KINDS | _KINDS_WITH_STANDARDS:
         step, cure = f"--recipe {recipe.kind}", "Choose another recipe"
     elif reading.impute not in _IMPUTATIONS:

@@ -1,0 +1,40 @@
+"""The recipe `counts`: each row scaled to one sum, then log(1 + x)."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fedsc.arrays import blocks
+from fedsc.errors import InputError
+from fedsc.io.limits import require_room
+from fedsc.io.missing import place
+from fedsc.io.table import Table
+
+# Even log2 of a billion reads stays under this, and counts with fractions (TPM) go far above it.
+_LARGEST_LOG = 30
+_RAW = "Give the raw counts (in an h5ad, --matrix raw or a layer), or use another --recipe."
+
+
+def log_normalised(table: Table, library_size: float) -> Table:
+    rows = table.rows
+    if rows.min() < 0:
+        where = place(table, *divmod(int(rows.argmin()), table.n_features))
+        raise InputError(f"{where} is negative, so these are not counts. {_RAW}")
+    if _looks_logged(table):
+        table = table.noting(f"Warning: the values are small fractions, so they look logged already. {_RAW}")
+    sums = np.asarray((rows.astype(np.float64) if table.is_sparse else rows).sum(axis=1, dtype=np.float64))
+    gains = library_size / np.where(sums > 0, sums, 1)
+    if table.is_sparse:
+        values = np.log1p(rows.data * np.repeat(gains, np.diff(rows.indptr))).astype(np.float32)
+        return replace(table, rows=type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
+    require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
+    result = np.empty(rows.shape, np.float32)
+    for block in blocks(rows):
+        result[block] = np.log1p(rows[block] * gains[block, None])
+    return replace(table, rows=result)
+
+
+def _looks_logged(table: Table) -> bool:
+    some = table.rows[next(blocks(table.rows))]
+    values = some.data if table.is_sparse else some[some != 0]
+    return bool(1 < values.max(initial=0) < _LARGEST_LOG and (values % 1 != 0).mean() > 0.5)
