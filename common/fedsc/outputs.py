@@ -7,6 +7,10 @@ from fedsc.io import Recipe, SavedModel, Table, save_model, write_labels
 from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 from fedsc.report.site_page import site_report
 from fedsc.storage.atomic import write_text
+from fedsc.storage.stamps import Stamp, require_unchanged
+
+#: The endings of a clustering's files. The labels come first.
+ENDINGS = (".labels.csv", ".model", ".labelled.h5ad", ".report.html")
 
 
 def write_site_outputs(
@@ -21,20 +25,25 @@ def write_site_outputs(
     job: str,
     report: bool = True,
     h5ad: bool = False,
+    stamp: Stamp | None = None,
 ) -> list[Path]:
     """Write `<stem>.labels.csv`, `<stem>.model` and `<stem>.report.html`, and return their paths.
 
     `table` is what `prepare` gave. If it was read with a truth column, the report scores against it.
-    With `h5ad`, a table that came from such a file also gets `<stem>.labelled.h5ad`.
+    With `h5ad`, a table that came from such a file also gets `<stem>.labelled.h5ad`, unless the file has
+    changed since `stamp`, which is an error.
     """
-    written = [Path(folder, f"{stem}.labels.csv"), Path(folder, f"{stem}.model")]
+    labels, saved, copy, page = (Path(folder, stem + ending) for ending in ENDINGS)
+    written = [labels, saved]
     # Whoever sees the labels finds the model too, and neither waits on a report.
-    save_model(written[1], SavedModel(model, table.features, recipe, table.scaling))
-    write_labels(written[0], table.ids, labelling)
-    if h5ad and table.path is not None and is_h5ad(table.path):
-        written.append(Path(folder, f"{stem}.labelled.h5ad"))
-        write_labelled_h5ad(table.path, written[-1], labelling)
+    save_model(saved, SavedModel(model, table.features, recipe, table.scaling))
+    write_labels(labels, table.ids, labelling)
+    if h5ad and table.path is not None:
+        require_unchanged(table.path, stamp)
+        if is_h5ad(table.path):
+            written.append(copy)
+            write_labelled_h5ad(table.path, copy, labelling, stamp)
     if report:
-        written.append(Path(folder, f"{stem}.report.html"))
-        write_text(written[-1], site_report(table, labelling, model.model, recipe, site=site, job=job))
+        written.append(page)
+        write_text(page, site_report(table, labelling, model.model, recipe, site=site, job=job))
     return written

@@ -13,6 +13,7 @@ from fedsc.outputs import write_site_outputs
 from fedsc.report import JobRecord, SiteRecord, job_report
 from fedsc.scores import known_classes, score
 from fedsc.storage.atomic import write_text
+from fedsc.storage.stamps import Stamp
 from fedsc.wire.clustering import encode_assignment, encode_summary
 
 _JOB = "simulation"
@@ -26,13 +27,26 @@ def simulate_job(
     out: Path,
     *,
     reports: bool,
-    h5ad: bool,
+    h5ad: Mapping[str, Stamp],
 ) -> tuple[JobRecord, dict[str, Ints]]:
-    """The job's record and each site's labels. `tables` come from `read_sites`, and files go to `out`."""
+    """The job's record and each site's labels. `tables` come from `read_sites`, and files go to `out`.
+
+    `h5ad` has the sites that want a labelled copy, each with its file's stamp from before it was read.
+    """
     run = simulate({site: table.rows for site, table in tables.items()}, local, central)
     for site, own in run.sites.items():
         found = tables[site], own.labelling, own.model
-        write_site_outputs(out, site, *found, recipe, site=site, job=_JOB, report=reports, h5ad=h5ad)
+        write_site_outputs(
+            out,
+            site,
+            *found,
+            recipe,
+            site=site,
+            job=_JOB,
+            report=reports,
+            h5ad=site in h5ad,
+            stamp=h5ad.get(site),
+        )
     first = next(iter(tables.values()))
     truth = first.options.truth
     classes = {site: known_classes(tables[site].column(truth)) for site in run.sites} if truth else {}

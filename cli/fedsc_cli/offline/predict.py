@@ -14,6 +14,7 @@ from fedsc.io.h5ad_labels import require_h5ad, write_labelled_h5ad
 from fedsc.io.recipes.preparation import read_for
 from fedsc.resources import using
 from fedsc.scores import score
+from fedsc.storage.stamps import stamp_of
 from fedsc.words import counted
 from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
@@ -53,7 +54,7 @@ def predict(
         return
     if one_site:
         raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
-    saved = load_model(model)
+    saved, stamp = load_model(model), stamp_of(file)
     table = read_for(saved.recipe, file, reading)
     if h5ad is not None:
         require_h5ad([file])
@@ -65,7 +66,7 @@ def predict(
         labelling = steps.predict(table.rows, saved.model)
     write_labels(out, table.ids, labelling)
     if h5ad is not None:
-        write_labelled_h5ad(file, h5ad, labelling)
+        write_labelled_h5ad(file, h5ad, labelling, stamp)
     typer.echo(f"Labelled {counted(table.n_rows, 'row')}: {out}")
     if reading.truth and (scores := score(table.column(reading.truth), labelling.labels)):
         typer.echo(str(scores))

@@ -15,6 +15,7 @@ from fedsc.io.limits import size_text
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.report import JobRecord, export_result
 from fedsc.resources import using
+from fedsc.storage.stamps import stamp_of
 from fedsc.words import counted
 from fedsc_cli.offline.files import make_folder, protect, show_notes, show_sites
 from fedsc_cli.offline.options import (
@@ -72,6 +73,7 @@ def simulate(
     protect(files, (out / f"{site}.{ending}" for site in paths for ending in ("labels.csv", "labelled.h5ad")))
     with resources_from(threads, memory, scheduler) as resources, using(resources):
         names = read_feature_list(features) if features else None
+        stamps = {site: stamp_of(path) for site, path in paths.items()} if h5ad else {}
         tables = read_sites(paths, reading, names, recipe, noised=epsilon is not None)
         show_notes(*tables.values())
         if h5ad:
@@ -79,7 +81,7 @@ def simulate(
         make_folder(out)
         from fedsc.simulator import simulate_job
 
-        record, labels = simulate_job(tables, local, central, recipe, out, reports=reports, h5ad=h5ad)
+        record, labels = simulate_job(tables, local, central, recipe, out, reports=reports, h5ad=stamps)
     if export:
         export_result(out / "export", record)
     _show(record, labels)

@@ -11,6 +11,7 @@ from fedsc.errors import InputError
 from fedsc.federated.values import Labelling
 from fedsc.io.layout.arrays import texts
 from fedsc.storage.atomic import replacing
+from fedsc.storage.stamps import Stamp, require_unchanged
 
 _LABEL, _CONFIDENCE = "fedsc_label", "fedsc_confidence"
 
@@ -30,14 +31,18 @@ def require_h5ad(files: Sequence[Path]) -> None:
         raise InputError("--h5ad copies the input, and no input is an .h5ad of anndata 0.7 or later.")
 
 
-def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling) -> None:
-    """Copy `source`, adding fedsc_label (categorical; missing for -1) and fedsc_confidence to obs."""
+def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling, stamp: Stamp | None = None) -> None:
+    """Copy `source`, adding fedsc_label (categorical; missing for -1) and fedsc_confidence to obs.
+
+    `stamp` is the source's from before its rows were read. A file that has changed since is refused.
+    """
     import h5py
 
     if target.exists() and target.samefile(source):
         raise InputError(f"{target} is the input, which is never changed. Name another file.")
     with replacing(target) as draft:
         shutil.copyfile(source, draft)
+        require_unchanged(source, stamp)
         with h5py.File(draft, "r+") as file:
             obs = file["obs"]
             index = obs[texts([obs.attrs.get("_index", "_index")])[0]]
