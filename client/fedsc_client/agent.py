@@ -2,10 +2,11 @@
 
 import logging
 import random
+import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,8 +17,10 @@ from fedsc.jobs import Task
 from fedsc.jobs.spec import JobState, status_word
 from fedsc.monitoring.metrics import serving_metrics
 from fedsc.storage.atomic import write_private
-from fedsc.storage.faults import is_disk_full
+from fedsc.storage.database import Damaged
+from fedsc.storage.faults import WriteError, is_disk_full
 from fedsc.storage.folders import check_writable, sole_use
+from fedsc.storage.stamps import FileChanged
 from fedsc.v1 import job_pb2
 from fedsc.wire.address import Address
 from fedsc.wire.channel import Route
@@ -25,13 +28,14 @@ from fedsc.wire.credentials import Credential, renewal_time
 from fedsc.wire.diagnosis import explain, is_lost, is_passing
 from fedsc.wire.names import printable
 from fedsc_client.datasets import Datasets
-from fedsc_client.enrolment import renew
+from fedsc_client.enrolment import renew, trust
 from fedsc_client.link import Link, Notice
 from fedsc_client.metrics import Metrics
 from fedsc_client.policy import PolicyFile
-from fedsc_client.problems import AwaitingApproval, JobProblem, unquoted
+from fedsc_client.problems import AwaitingApproval, JobProblem, Passing, unquoted
 from fedsc_client.records import Records, open_records
 from fedsc_client.release import Gate
+from fedsc_client.results import Results
 from fedsc_client.runners import RUNNERS, runner_for
 from fedsc_client.stages import Event, Local, Stage, move
 
@@ -39,6 +43,10 @@ log = logging.getLogger(__name__)
 
 #: The pause before a retry doubles from the first to the longest.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 10.0
+#: Heartbeats come every 10 seconds, and after each change. What is done once a heartbeat rests this long.
+_REST_SECONDS = 5
+#: A failed renewal is tried again this often.
+_RENEWAL_SECONDS = 600
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +71,14 @@ class AgentSettings:
     #: For a certificate that someone else renews: reads it afresh for each connection.
     own_credential: Callable[[], Credential] | None = None
     metrics: Address | None = None
+
+
+@dataclass(frozen=True)
+class _Setback:
+    status: job_pb2.SiteStatus.ValueType
+    text: str
+    #: Whether the job had ended by then.
+    ended: bool
 
 
 @contextmanager
@@ -90,9 +106,16 @@ class Agent:
         self._clock = clock
         self._route = settings.route
         shared = (settings.site, self._gate, records.state, settings.datasets, settings.out, settings.seed)
-        self._runners = {each: each(*shared, settings.report, settings.h5ad) for each in RUNNERS.values()}
+        wishes = (settings.report, settings.h5ad, bool(settings.fetch))
+        self._runners = {each: each(*shared, *wishes) for each in RUNNERS.values()}
         #: By id. Only `_move` changes it.
         self._jobs: dict[str, Local] = {}
+        #: By id: what stopped a job at its last try.
+        self._setbacks: dict[str, _Setback] = {}
+        self._limits: object = None
+        self._greeted = 0.0
+        #: When the credential was last seen to, and what the coordinator asked of it then.
+        self._renewed: tuple[float, object] = (0.0, None)
         self._answered = False
         self._trouble = ""
         self._pause = _FIRST_PAUSE
@@ -137,37 +160,53 @@ class Agent:
             credential.check_dates(self._clock())
             self.metrics.expires.set(credential.leaf.not_valid_after_utc.timestamp())
 
-    def _renewal_due(self) -> bool:
-        credential, own = self._route.credential, self._settings.own_credential
-        return credential is not None and own is None and self._clock() >= renewal_time(credential.leaf)
+    def _greet(self, link: Link) -> bool:
+        """Show that the agent is alive, and keep its credential fresh. True if that has changed."""
+        welcome, now, route = link.hello(), self._clock(), self._route
+        self._greeted = now
+        self._limits = (welcome.max_summary_bytes, welcome.max_features, welcome.max_vectors)
+        if route.credential is None or self._settings.own_credential is not None:
+            return False
+        ca = welcome.ca_pem or route.credential.ca
+        due = welcome.renew or now >= renewal_time(route.credential.leaf)
+        # With a clock that is far ahead, a renewal is always due.
+        if self._renewed[1] == (ca, due) and 0 <= now - self._renewed[0] < _RENEWAL_SECONDS:
+            return False
+        if ca != route.credential.ca:
+            self._route = trust(ca, route, self._settings.state)
+        # The coordinator takes a certificate of its new CA for proof that the site trusts that CA.
+        if due and not (welcome.renew and self._route.credential and self._route.credential.ca != ca):
+            self._route = renew(link, self._route, self._settings.state, now)
+        self._renewed = now, (ca, due)
+        return self._route != route
 
     def _serve(self, link: Link) -> bool:
         """True when the one job is over; False to connect afresh."""
-        link.hello()
+        if self._greet(link):
+            return False
         if not self._answered:
             log.info(
                 "Connected to %s. Waiting for jobs.", self._route.address, extra={"site": self._settings.site}
             )
         self._answered = self.connected = True
-        if self._renewal_due():
-            self._route = renew(link, self._route, self._settings.state)
-            log.info("Renewed the certificate.")
-            if not self._renewal_due():  # With a clock that is far ahead, it always is.
-                return False
 
-        due = self._renewal_due()
         self._move_all(Event.RECONNECTED)
-        skip = [] if self._settings.fetch else [*self._state.finished(), *self._at(Stage.STUCK)]
+        parked = [job_id for job_id in self._at(Stage.STUCK) if self._setbacks[job_id].ended]
+        skip = [] if self._settings.fetch else [*self._state.finished(), *self._at(Stage.FOLLOWED), *parked]
         only = next((own.name for own in self._chosen().values()), self._settings.fetch)
         for job in link.watch(skip, only):
             if job is not None:
                 if self._attend(link, job):
                     return True
-            elif self._idle() or self._renewal_due() != due:
+            elif (self._has_rested(self._greeted) and self._greet(link)) or self._idle():
                 return False
         raise InputError(
             f"{self._route.address} ended the stream, as no coordinator does. Check the address."
         )
+
+    def _has_rested(self, since: float) -> bool:
+        """A clock that was set back counts as time gone by."""
+        return not 0 <= self._clock() - since < _REST_SECONDS
 
     def _idle(self) -> bool:
         """All is up to date. True if there is a reason to start afresh."""
@@ -183,14 +222,17 @@ class Agent:
                 "This site's features differ from those of the other sites so far. Check the file with "
                 "`fedsc inspect`. If it is right, run again: its summary is kept, and the majority decides."
             )
-        stamps = [job.stamp for job in self._at(Stage.STUCK, Stage.AWAITING).values()]
+        if any(self._has_rested(job.since) for job in self._at(Stage.LATER).values()):
+            self._move_all(Event.DUE)
+            return True
+        stamps = [job.stamp for job in self._at(Stage.STUCK, Stage.AWAITING, Stage.FOLLOWED).values()]
         if stamps and stamps != [self._circumstances()] * len(stamps):
             self._move_all(Event.CHANGED)
             return True
         return settings.own_credential is not None and settings.own_credential() != self._route.credential
 
     def _circumstances(self) -> object:
-        return self._settings.datasets.stamp(), self._gate.stamp()
+        return self._settings.datasets.stamp(), self._gate.stamp(), self._limits
 
     def _at(self, *stages: Stage) -> dict[str, Local]:
         return {job_id: job for job_id, job in self._jobs.items() if job.stage in stages}
@@ -214,8 +256,14 @@ class Agent:
     def _attend(self, link: Link, job: Notice) -> bool:
         """True if this ends a run with `once`."""
         settings, about = self._settings, {"job": job.name}
-        if job.id in self._at(Stage.STUCK) or self._chosen().keys() - {job.id}:
+        if self._chosen().keys() - {job.id}:
             return False
+        if job.id in self._at(Stage.STUCK):
+            setback = self._setbacks[job.id]
+            if job.state.ended == setback.ended:
+                link.report(job.id, setback.status)  # A coordinator that was restored may not know.
+                return False
+            self._move(job.id, job.name, Event.ENDED)
         if job.state.ended:
             self._records.requests.lapse(job.id)
         if job.state in (JobState.FAILED, JobState.CANCELLED):
@@ -232,38 +280,60 @@ class Agent:
                 self._tell(link, job, wait.status)
                 log.warning("%s", wait, extra=about)
                 self._move(job.id, job.name, Stage.AWAITING, stamp)
+                self._setbacks.pop(job.id, None)
             return False
         except JobProblem as problem:
-            self._tell(link, job, problem.status)
-            self.metrics.jobs.labels("problem").inc()
-            for_others = problem.status == job_pb2.SITE_STATUS_NO_SUCH_DATASET and not settings.fetch
-            if settings.once and not for_others:
-                kind = FedSCError if problem.status == job_pb2.SITE_STATUS_ERROR else InputError
-                raise kind(f"Job {job.name}: {problem}") from None
-            log.log(
-                logging.INFO if for_others else logging.ERROR, "%s", self._loggable(job, problem), extra=about
-            )
-            self._move(job.id, job.name, Stage.STUCK, stamp)
+            self._set_back(link, job, problem, stamp)
             return False
+        self._setbacks.pop(job.id, None)
         if self._move(job.id, job.name, stage) and stage == Stage.DISPUTED:
             log.warning("This site's features differ from those of other sites so far.", extra=about)
         if job.state != JobState.DONE:
             return False
         self._tell(link, job, job_pb2.SITE_STATUS_LABELLED)
+        with suppress(OSError):
+            self._problem_file(job).unlink()
+        receipt = Results(settings.out, job).receipt()
+        if receipt and time.time() < receipt.open_until and not settings.once:
+            self._move(job.id, job.name, Stage.FOLLOWED, stamp)
+            return False
         self._finish(job)
-        self._problem_file(job).unlink(missing_ok=True)
         self.metrics.jobs.labels("done").inc()
         return settings.once
 
+    def _set_back(self, link: Link, job: Notice, problem: JobProblem, stamp: object) -> None:
+        status, before = problem.status, self._setbacks.get(job.id)
+        news = before is None or (before.status, before.text) != (status, str(problem))
+        if status and news:
+            self._tell(link, job, status)
+            self.metrics.jobs.labels("problem").inc()
+        elif status:
+            link.report(job.id, status)
+        for_others = status == job_pb2.SITE_STATUS_NO_SUCH_DATASET and not self._settings.fetch
+        if self._settings.once and status and not for_others:
+            kind = FedSCError if status == job_pb2.SITE_STATUS_ERROR else InputError
+            raise kind(f"Job {job.name}: {problem}") from None
+        self._setbacks[job.id] = _Setback(status, str(problem), job.state.ended)
+        self._move(job.id, job.name, Stage.LATER if isinstance(problem, Passing) else Stage.STUCK, stamp)
+        if news and isinstance(problem, Passing):
+            log.warning("%s The job is tried again.", problem, extra={"job": job.name})
+        elif news:
+            level = logging.INFO if for_others else logging.ERROR
+            log.log(level, "%s", self._loggable(job, problem), extra={"job": job.name})
+
     def _finish(self, job: Notice) -> None:
         self._state.mark_finished(job.id)
+        self._setbacks.pop(job.id, None)
         self._move(job.id, job.name, Stage.NONE)
 
     def _loggable(self, job: Notice, problem: JobProblem) -> str:
         path = self._problem_file(job)
         text = unquoted(str(problem), str(path))
         if text != str(problem):
-            write_private(path, f"{problem}\n".encode(errors="replace"))
+            try:
+                write_private(path, f"{problem}\n".encode(errors="replace"))
+            except FedSCError:
+                return unquoted(str(problem), "`fedsc site check`")
         return text
 
     def _problem_file(self, job: Notice) -> Path:
@@ -283,13 +353,17 @@ class Agent:
                 self.metrics.sent.inc(runner.contribute(link, job, task))
             elif job.state == JobState.DONE:
                 runner.conclude(job, task)
-        except (JobProblem, grpc.RpcError):
+        except (JobProblem, Damaged, grpc.RpcError):
             raise
         except Exception as error:
             if is_disk_full(error):
                 link.report(job.id, job_pb2.SITE_STATUS_DISK_FULL)
-                where = f"{self._settings.state} or {self._settings.out}"
+                where = f"{self._settings.state}, {self._settings.out} or {tempfile.gettempdir()}"
                 raise FedSCError(f"The disk that holds {where} is full. Free some space.") from error
+            if isinstance(error, WriteError):
+                raise Passing(str(error), job_pb2.SITE_STATUS_DISK_FULL) from None
+            if isinstance(error, FileChanged):
+                raise Passing(f"{self._settings.datasets.files[task.dataset]} is being written.") from None
             if isinstance(error, InputError):
                 raise JobProblem(job_pb2.SITE_STATUS_BAD_DATA, str(error)) from None
             if not isinstance(error, FedSCError | MemoryError):

@@ -3,8 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +18,11 @@ from fedsc.io.missing import find_gaps
 from fedsc.io.recipes.preparation import prepare_for_job, read_for
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.jobs import Task
+from fedsc.storage.stamps import Stamp, require_unchanged, stamp_of
 from fedsc.v1 import job_pb2
 from fedsc.words import quoted
 from fedsc_client.problems import JobProblem, unquoted
+from fedsc_client.settling import Settling
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,16 @@ class Prepared:
     digest: str
     #: The person of each row, as a number, if the policy names a person column.
     people: Ints | None = None
+    #: Of the file that these rows came from.
+    stamp: Stamp | None = None
 
 
 class Datasets:
     def __init__(self, files: Mapping[str, Path], options: ReadOptions) -> None:
         self.files = files
+        self.settling = Settling(files)
+        #: The most rows that each file has been seen with.
+        self.most_rows = dict.fromkeys(files, 0)
         self._options = options
         self._last: tuple[object, Prepared] | None = None
 
@@ -72,6 +78,7 @@ class Datasets:
             if self._options.impute is None:
                 log.warning("%s", unquoted(gaps.message, "`fedsc site check`"), extra={"dataset": name})
                 table = table.noting(gaps.message)
+        self.most_rows[name] = max(self.most_rows[name], table.n_rows)
         return table
 
     def source(self, name: str, person_column: str | None) -> Source:
@@ -81,20 +88,29 @@ class Datasets:
 
     def stamp(self) -> object:
         """Changes when any of the files does."""
-        marks = []
-        for top in self.files.values():
-            for path in (top, *(top.rglob("*") if top.is_dir() else ())):
-                with suppress(OSError):
-                    status = path.stat()
-                    marks.append((path, status.st_mtime_ns, status.st_size))
-        return hash(tuple(marks))
+        return [stamp_of(path) for path in (*self.files.values(), self._options.feature_names) if path]
 
     def prepared(self, task: Task, person_column: str | None = None) -> Prepared:
         recipe = self._recipe(task)
-        key = (task.dataset, task.features, task.recipe_json, person_column, self.stamp())
+        stamp, names = self.settling.settled(task.dataset), self._options.feature_names
+        noised = task.kind.cost().epsilon is not None
+        key = (
+            task.dataset,
+            task.features,
+            task.recipe_json,
+            noised,
+            person_column,
+            stamp,
+            names and stamp_of(names),
+        )
         if self._last is None or self._last[0] != key:
             self.forget()
-            self._last = key, self._prepare(task, recipe, person_column)
+            try:
+                data = self._prepare(task, recipe, person_column)
+            finally:
+                # Neither the rows nor the faults of a file that changed meanwhile mean anything.
+                require_unchanged(self.files[task.dataset], stamp)
+            self._last = key, replace(data, stamp=stamp)
         assert self._last is not None
         return self._last[1]
 

@@ -1,6 +1,7 @@
 """A summary is made once and saved. Those same bytes are previewed, approved, audited and sent."""
 
 import hashlib
+import secrets
 from dataclasses import fields
 
 import numpy as np
@@ -45,6 +46,7 @@ def draft(
         rng = site_rng(*seeded) if seeded else site_rng(state.secret_seed, inputs)
     local = summarise(data.table.rows, settings, rng, data.people)
     summary = encode_summary(local.summary)
+    digest, run = hashlib.sha256(summary).hexdigest(), secrets.token_hex(32)
     return state.save(
-        Saved(inputs, data.digest, hashlib.sha256(summary).hexdigest(), summary, encode_local(local))
+        Saved(inputs, data.digest, digest, summary, encode_local(local), run, data.table.n_rows)
     )

@@ -48,6 +48,8 @@ class Link:
         self._channel = route.open()
         self._stub = SiteServiceStub(self._channel)
         self._metadata = () if route.credential else ((NAME_KEY, site.encode()),)
+        #: The last answer to `hello`, which has the coordinator's limits.
+        self.welcome = pb.HelloResponse()
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +58,8 @@ class Link:
         self._channel.close()
 
     def hello(self) -> pb.HelloResponse:
-        return self._stub.Hello(pb.HelloRequest(), timeout=_HELLO_SECONDS, metadata=self._metadata)
+        self.welcome = self._stub.Hello(pb.HelloRequest(), timeout=_HELLO_SECONDS, metadata=self._metadata)
+        return self.welcome
 
     def renew(self, csr_pem: str) -> str:
         return self._stub.Renew(pb.CertificateRequest(csr_pem=csr_pem), timeout=CALL_SECONDS).certificate_pem

@@ -19,6 +19,15 @@ class AwaitingApproval(JobProblem):
         super().__init__(job_pb2.SITE_STATUS_AWAITING_APPROVAL, text)
 
 
+class Passing(JobProblem):
+    """It may pass by itself, so the job is tried again. With no status, the coordinator hears nothing."""
+
+    def __init__(
+        self, text: str, status: job_pb2.SiteStatus.ValueType = job_pb2.SITE_STATUS_UNSPECIFIED
+    ) -> None:
+        super().__init__(status, text)
+
+
 def unquoted(text: str, whole_at: str) -> str:
     """A message for a log, which is often shipped off the machine: it ends before its first quotation."""
     start, *quotations = re.split(r"""\"|(?<!\w)'""", text, maxsplit=1)

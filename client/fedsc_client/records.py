@@ -9,6 +9,7 @@ from pathlib import Path
 from fedsc.privacy.ledger import Ledger
 from fedsc.storage import audit
 from fedsc.storage.faults import writing_to
+from fedsc_client.recount import recount
 from fedsc_client.requests import Requests
 from fedsc_client.state import SiteState
 
@@ -26,9 +27,11 @@ def open_records(folder: Path, clock: Callable[[], float] = time.time) -> Iterat
     with writing_to(folder):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
-        yield Records(
+        records = Records(
             stack.enter_context(closing(SiteState(folder))),
             stack.enter_context(closing(Requests(folder))),
             stack.enter_context(closing(Ledger(folder / "ledger.db"))),
             audit.AuditLog(folder / audit.FILE_NAME, clock),
         )
+        recount(records.ledger, records.audit.path)
+        yield records

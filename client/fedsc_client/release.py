@@ -26,11 +26,18 @@ class Gate:
         self._logged: Policy | None = None
 
     def release(
-        self, job: Notice, task: Task, payload: bytes, send: Callable[[], Answer], part: str = "summary"
+        self,
+        job: Notice,
+        task: Task,
+        payload: bytes,
+        send: Callable[[], Answer],
+        part: str = "summary",
+        run: str = "",
     ) -> Answer:
         """Call `send`, which sends `payload`, if the policy, the ledger and any reviewer allow it.
 
-        The ledger and the audit log have it on disk first, so a crash can only count too much.
+        The ledger and the audit log have it on disk first, so a crash can only count too much. `run` names
+        the computation that made `payload`. Without it, the bytes stand for it.
         """
         policy, records = self.policy(), self._records
         policy.check_terms(task)
@@ -38,7 +45,8 @@ class Gate:
         digest, terms = hashlib.sha256(payload).hexdigest(), task.to_message().SerializeToString()
         cost = task.kind.cost()
         key = hashlib.sha256(job.id.encode() + terms).hexdigest() if cost.per_job else digest
-        fresh = not records.ledger.holds(task.dataset, key)
+        charged = key if cost.per_job else run or key
+        fresh = not records.ledger.holds(task.dataset, charged)
         if fresh:
             self.check_budget(task)
 
@@ -55,7 +63,7 @@ class Gate:
                 f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
             )
 
-        records.ledger.charge(task.dataset, key, cost.rho)
+        records.ledger.charge(task.dataset, charged, cost.rho)
         records.audit.append(
             "released",
             job=job.name,
@@ -67,6 +75,8 @@ class Gate:
             sha256=digest,
             bytes=len(payload),
             fresh=fresh,
+            key=charged,
+            rho=cost.rho,
         )
         return send()
 

@@ -53,7 +53,8 @@ class Requests(Database):
     """The agent and the commands that review its jobs have it open at the same time."""
 
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder / "requests.db", _MIGRATIONS)
+        cure = "Remove it, then approve or reject each open job again."
+        super().__init__(folder / "requests.db", _MIGRATIONS, cure)
 
     def enter(self, request: Request) -> Request:
         """How the request now stands. An approval lapses if the key changes, and a rejection does not."""

@@ -15,8 +15,12 @@ class Stage(Enum):
     IN_ROUNDS = auto()
     #: It waits for a person, and is still heard of.
     AWAITING = auto()
-    #: It went wrong here, and is not heard of until files, policy or decisions change.
+    #: It went wrong here. It is tried again when it ends, or when files, policy or decisions change.
     STUCK = auto()
+    #: What went wrong may pass by itself, so it is tried again in a while.
+    LATER = auto()
+    #: Its labels are written, for a file that may yet get the rest of its rows.
+    FOLLOWED = auto()
 
 
 class Event(Enum):
@@ -24,6 +28,10 @@ class Event(Enum):
     #: Files, policy or decisions have changed.
     CHANGED = auto()
     RECONNECTED = auto()
+    #: The job has ended at the coordinator.
+    ENDED = auto()
+    #: The while is over.
+    DUE = auto()
 
 
 @dataclass(frozen=True)
@@ -39,6 +47,9 @@ _MOVES: dict[tuple[Stage, Event], Stage] = {
     (Stage.NONE, Event.TAKEN_ON): Stage.TAKEN,
     (Stage.AWAITING, Event.CHANGED): Stage.TAKEN,
     (Stage.STUCK, Event.CHANGED): Stage.NONE,
+    (Stage.STUCK, Event.ENDED): Stage.NONE,
+    (Stage.FOLLOWED, Event.CHANGED): Stage.NONE,
+    (Stage.LATER, Event.DUE): Stage.TAKEN,
     # The job may have been deleted meanwhile. If not, its next notice says that it is in rounds.
     (Stage.IN_ROUNDS, Event.RECONNECTED): Stage.TAKEN,
 }

@@ -1,10 +1,11 @@
 """What a site remembers across restarts: its secret seed, its summaries, and where each job stands."""
 
 import secrets
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, fields
 from pathlib import Path
 
-from fedsc.storage.database import Database, insertion
+from fedsc.storage.database import Damaged, Database, insertion
 
 #: Append only: a database's version is how many of these it has had.
 MIGRATIONS = (
@@ -19,7 +20,13 @@ MIGRATIONS = (
     );
     CREATE TABLE finished (job TEXT PRIMARY KEY)
     """,
+    """
+    ALTER TABLE summaries ADD COLUMN run TEXT NOT NULL DEFAULT '';
+    ALTER TABLE summaries ADD COLUMN n_rows INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE summaries ADD COLUMN crc INTEGER
+    """,
 )
+_CURE = "Remove it. Results and the ledger are kept, and each later summary is a fresh release."
 
 
 @dataclass(frozen=True)
@@ -34,6 +41,14 @@ class Saved:
     #: The very bytes that are sent.
     summary: bytes
     local: bytes
+    #: What the ledger charges: two runs are two releases, even if their bytes are the same.
+    #: Release 0.1 stored neither this nor the number of rows.
+    run: str = ""
+    n_rows: int = 0
+
+    @property
+    def crc(self) -> int:
+        return zlib.crc32(self.local, zlib.crc32(self.summary))
 
 
 @dataclass(frozen=True)
@@ -47,7 +62,7 @@ class Sent:
 
 class SiteState(Database):
     def __init__(self, folder: Path) -> None:
-        super().__init__(folder / "site.db", MIGRATIONS)
+        super().__init__(folder / "site.db", MIGRATIONS, _CURE)
         self._run(
             "INSERT INTO secret (seed) SELECT ? WHERE NOT EXISTS (SELECT 1 FROM secret)",
             secrets.token_hex(32),
@@ -56,7 +71,7 @@ class SiteState(Database):
 
     def save(self, saved: Saved) -> Saved:
         """Gives what is kept. If a preview and the agent make one at the same time, the first stands."""
-        self._run(*insertion("INSERT OR IGNORE", "summaries", **vars(saved)))
+        self._run(*insertion("INSERT OR IGNORE", "summaries", **vars(saved), crc=saved.crc))
         return self.saved_from(saved.inputs) or saved
 
     def saved_from(self, inputs: str) -> Saved | None:
@@ -67,7 +82,12 @@ class SiteState(Database):
 
     def _saved(self, condition: str, *values: object) -> Saved | None:
         found = self._run(f"SELECT * FROM summaries WHERE {condition}", *values)
-        return Saved(**found[0]) if found else None
+        if not found:
+            return None
+        saved = Saved(**{field.name: found[0][field.name] for field in fields(Saved)})
+        if found[0]["crc"] not in (None, saved.crc):
+            raise Damaged(self._path, _CURE)
+        return saved
 
     def sent(self, job_id: str) -> Sent | None:
         found = self._run("SELECT sha256, n_features, feature_digest FROM sent WHERE job = ?", job_id)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import grpc
 
 from fedsc.errors import FedSCError
+from fedsc.v1.site_pb2 import HelloResponse
+from fedsc.wire.limits import excess
 
 #: Open `Watch` streams for one site. A further one displaces the oldest, which is most likely dead.
 MAX_WATCHES = 4
@@ -30,18 +32,14 @@ class Limits:
     vectors: int = 50_000
     calls_per_second: float = 20
 
+    def announced(self) -> HelloResponse:
+        return HelloResponse(
+            max_summary_bytes=self.summary_bytes, max_features=self.features, max_vectors=self.vectors
+        )
+
     def check(self, *, size: int = 0, features: int = 0, vectors: int = 0) -> None:
-        for count, limit, what, flag in (
-            (size, self.summary_bytes, "bytes", "--max-upload"),
-            (features, self.features, "features", "--max-features"),
-            (vectors, self.vectors, "vectors", "--max-vectors"),
-        ):
-            if count > limit:
-                raise Refusal(
-                    grpc.StatusCode.OUT_OF_RANGE,
-                    f"{count:,} {what} are over the coordinator's limit of {limit:,}. "
-                    f"Use less data, or have the operator raise {flag}.",
-                )
+        if text := excess(self.announced(), size=size, features=features, vectors=vectors):
+            raise Refusal(grpc.StatusCode.OUT_OF_RANGE, text)
 
 
 class RateLimit:

@@ -11,7 +11,7 @@ from fedsc.errors import InputError
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import SiteAssignment
 from fedsc.jobs import Clustering, Task
-from fedsc.outputs import write_site_outputs
+from fedsc.outputs import ENDINGS, write_site_outputs
 from fedsc.v1 import job_pb2
 from fedsc.wire.clustering import decode_assignment, decode_local
 from fedsc_client.datasets import Datasets, Prepared, Source
@@ -22,7 +22,7 @@ from fedsc_client.preview import Preview, preview_of
 from fedsc_client.problems import JobProblem
 from fedsc_client.records import Records
 from fedsc_client.requests import Request
-from fedsc_client.runners.runner import Runner
+from fedsc_client.runners.runner import Runner, set_aside
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,9 @@ log = logging.getLogger(__name__)
 class ClusteringRunner(Runner):
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
         held, policy = job.update.summary_sha256, self.gate.policy()
-        settings = _settings(task, policy)
+        settings, sent = _settings(task, policy), self.state.sent(job.id)
+        if sent and sent.sha256 == held and not job.update.features_disputed:
+            return 0  # Whatever has become of the file since, the job has what it needs.
         if not held:
             policy.check_terms(task)
         if settings.epsilon is not None and self.seed is not None:
@@ -41,6 +43,12 @@ class ClusteringRunner(Runner):
             return 0
 
         seeded = None if self.seed is None else (self.seed, self.site)
+        if sent and not held and not set_aside(sent, job):
+            # The upload was cut off, or a restore has lost it. It stands, though the rows may have changed.
+            first = self.state.saved_as(sent.sha256)
+            if first and first.inputs == inputs_of(task, replace(data, digest=first.rows), settings, seeded):
+                features = job_pb2.Features(count=sent.n_features, digest=sent.feature_digest)
+                return self.send_summary(link, job, task, first.summary, features, first.run)
         inputs = inputs_of(task, data, settings, seeded)
         saved = self.state.saved_from(inputs)
         if saved is None:
@@ -49,11 +57,13 @@ class ClusteringRunner(Runner):
                 link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
             log.info("Summarising %d rows.", data.table.n_rows, extra={"job": job.name})
             saved = draft(self.state, inputs, data, settings, seeded)
-        return self.send_summary(link, job, task, saved.summary, data.features)
+        return self.send_summary(link, job, task, saved.summary, data.features, saved.run)
 
     def conclude(self, job: Notice, task: Task) -> None:
         from fedsc.federated.steps import relabel
 
+        if self.is_written(job, task, ENDINGS[0]):
+            return
         data = self.prepared(job, task)
         table, assignment = data.table, _checked_assignment(job, data)
         saved = self.state.saved_as(job.update.summary_sha256, data.digest)
@@ -70,18 +80,20 @@ class ClusteringRunner(Runner):
             raise _malformed("It does not label each local cluster once.")
 
         labelling, model = relabel(table.rows, local, assignment)
-        labels, *_ = write_site_outputs(
-            self.out,
-            job.name,
-            table,
-            labelling,
-            model,
-            data.recipe,
-            site=self.site,
-            job=job.name,
-            report=self.report,
-            h5ad=self.h5ad,
-        )
+        with self.writing(job, task, ENDINGS, data) as stem:
+            labels, *_ = write_site_outputs(
+                self.out,
+                stem,
+                table,
+                labelling,
+                model,
+                data.recipe,
+                site=self.site,
+                job=job.name,
+                report=self.report,
+                h5ad=self.h5ad,
+                stamp=data.stamp,
+            )
         log.info("Wrote %d labels to %s.", table.n_rows, labels, extra={"job": job.name})
 
     @staticmethod

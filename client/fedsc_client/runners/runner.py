@@ -1,18 +1,21 @@
 """What a site must do in a kind of job, and what all kinds share: the rows, and the way out."""
 
 import logging
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
 
 from fedsc.jobs import Task
+from fedsc.storage.folders import check_writable
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt, SummaryHeader
 from fedsc.wire.chunks import announce
+from fedsc.wire.limits import excess
 from fedsc.wire.names import printable
 from fedsc_client.datasets import Datasets, Prepared
 from fedsc_client.link import Link, Notice
@@ -20,10 +23,13 @@ from fedsc_client.problems import JobProblem
 from fedsc_client.records import Records
 from fedsc_client.release import Gate
 from fedsc_client.requests import Request
+from fedsc_client.results import Results
 from fedsc_client.state import Sent, SiteState
 
 log = logging.getLogger(__name__)
 
+#: For how long after its last change a file with missing rows is watched for the rest.
+_FOLLOW_SECONDS = 86400
 _REFUSED = {
     grpc.StatusCode.OUT_OF_RANGE: job_pb2.SITE_STATUS_OVER_LIMIT,
     grpc.StatusCode.INVALID_ARGUMENT: job_pb2.SITE_STATUS_ERROR,
@@ -44,6 +50,8 @@ class Runner(ABC):
     seed: int | None = None
     report: bool = True
     h5ad: bool = False
+    #: A person has asked for the result again, for the file as it is.
+    fetching: bool = False
 
     @abstractmethod
     def contribute(self, link: Link, job: Notice, task: Task) -> int:
@@ -51,7 +59,7 @@ class Runner(ABC):
 
     @abstractmethod
     def conclude(self, job: Notice, task: Task) -> None:
-        """Write out the result of a job that is done."""
+        """Write out the result of a job that is done, inside `writing`, unless it `is_written`."""
 
     @staticmethod
     @abstractmethod
@@ -60,18 +68,46 @@ class Runner(ABC):
 
     def prepared(self, job: Notice, task: Task) -> Prepared:
         data = self.datasets.prepared(task, self.gate.policy().person_column)
+        if self._lacks_rows(job, task, data):
+            self.datasets.settling.await_missing_rows(task.dataset)
         if job.update.HasField("features") and job.update.features != data.features:
             raise _features_differ(data.features, job.update.features)
         return data
 
+    def _lacks_rows(self, job: Notice, task: Task, data: Prepared) -> bool:
+        saved = self.state.saved_as(job.update.summary_sha256)
+        expected = (saved and saved.n_rows) or self.datasets.most_rows[task.dataset]
+        return data.table.n_rows < expected and not self.fetching
+
+    def is_written(self, job: Notice, task: Task, ending: str) -> bool:
+        """Whether --out holds this result already, in the file with that ending. If not, it can take it."""
+        receipt = Results(self.out, job).receipt()
+        if receipt is None or self.fetching or not (self.out / f"{job.name}{ending}").is_file():
+            check_writable(self.out)
+            return False
+        return time.time() >= receipt.open_until or self.prepared(job, task).table.n_rows <= receipt.n_rows
+
+    def writing(
+        self, job: Notice, task: Task, endings: Sequence[str], labelled: Prepared | None = None
+    ) -> AbstractContextManager[str]:
+        """Yields the stem for the job's files in --out. `labelled` is for a result with a line a row."""
+        results, open_until = Results(self.out, job), 0.0
+        if labelled and self._lacks_rows(job, task, labelled):
+            open_until = time.time() - self.datasets.settling.rest(task.dataset) + _FOLLOW_SECONDS
+            if earlier := results.receipt():
+                open_until = min(open_until, earlier.open_until)
+        new = self.fetching or bool(self.state.sent(job.id) and job.id not in self.state.finished())
+        n_rows = labelled.table.n_rows if labelled else 0
+        return results.writing(endings, known_to_be_new=new, n_rows=n_rows, open_until=open_until)
+
     def send_summary(
-        self, link: Link, job: Notice, task: Task, summary: bytes, features: job_pb2.Features
+        self, link: Link, job: Notice, task: Task, summary: bytes, features: job_pb2.Features, run: str = ""
     ) -> int:
         """Send a summary if the job wants it, and never a second, different one. Gives the bytes sent."""
         header = SummaryHeader(job_id=job.id, summary=announce(summary), features=features)
         sent = Sent(header.summary.sha256, features.count, features.digest)
         earlier = self.state.sent(job.id)
-        if earlier not in (None, sent) and not _set_aside(earlier, job):
+        if earlier not in (None, sent) and not set_aside(earlier, job):
             raise JobProblem(
                 job_pb2.SITE_STATUS_DATA_CHANGED,
                 "The data or the seed changed after this site's summary was sent, and a job gets only one. "
@@ -93,7 +129,9 @@ class Runner(ABC):
             if held := job.update.summary_sha256:
                 verdict, size = Receipt.VERDICT_STORED if held == sent.sha256 else Receipt.VERDICT_CONFLICT, 0
             else:
-                verdict, size = self.gate.release(job, task, summary, send)
+                vectors = task.kind.check_upload(task, features.count, None, summary)
+                _check_limits(link, size=len(summary), features=features.count, vectors=vectors)
+                verdict, size = self.gate.release(job, task, summary, send, run=run)
 
         if verdict == Receipt.VERDICT_CONFLICT:
             raise JobProblem(
@@ -128,8 +166,15 @@ class Runner(ABC):
             log.info("Answered round %d with %d bytes.", number, len(update), extra=about)
             return len(update)
 
+        _check_limits(link, size=len(update))
         with _refusals():
             return self.gate.release(job, task, update, send, part=f"round {number}")
+
+
+def _check_limits(link: Link, **counts: int) -> None:
+    """Before the gate, so that an upload which could not leave costs nothing."""
+    if text := excess(link.welcome, **counts):
+        raise JobProblem(job_pb2.SITE_STATUS_OVER_LIMIT, text)
 
 
 @contextmanager
@@ -154,7 +199,7 @@ def _features_differ(own: job_pb2.Features, theirs: job_pb2.Features | None = No
     )
 
 
-def _set_aside(earlier: Sent | None, job: Notice) -> bool:
+def set_aside(earlier: Sent | None, job: Notice) -> bool:
     """The job settled on other features, so a corrected file may take the place of the first."""
     settled = job.update.features
     return (

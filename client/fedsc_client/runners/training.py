@@ -25,6 +25,8 @@ from fedsc_client.runners.runner import Runner
 
 log = logging.getLogger(__name__)
 
+_ENDING = ".safetensors"
+
 
 @dataclass(frozen=True)
 class _Joined:
@@ -57,6 +59,8 @@ class TrainingRunner(Runner):
         return sent
 
     def conclude(self, job: Notice, task: Task) -> None:
+        if self.is_written(job, task, _ENDING):
+            return
         table = self.prepared(job, task).table
         try:
             model = decode_model(job.assignment)
@@ -68,7 +72,8 @@ class TrainingRunner(Runner):
             ) from None
         # Without a feature list the coordinator never learns the names, by which new rows are matched.
         named = replace(model, spec=model.spec.model_copy(update={"features": table.features}))
-        save_model(path := self.out / f"{job.name}.safetensors", named)
+        with self.writing(job, task, [_ENDING]) as stem:
+            save_model(path := self.out / f"{stem}{_ENDING}", named)
         log.info("Wrote the model to %s.", path, extra={"job": job.name})
 
     @staticmethod

@@ -33,7 +33,7 @@ class Spent:
 
 class Ledger(Database):
     def __init__(self, path: Path) -> None:
-        super().__init__(path, _MIGRATIONS)
+        super().__init__(path, _MIGRATIONS, "Remove it, and it is made again from the audit log.")
 
     def holds(self, dataset: str, key: str) -> bool:
         return bool(self._run("SELECT 1 FROM releases WHERE dataset = ? AND key = ?", dataset, key))

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from fedsc.errors import InputError
-from fedsc.storage.faults import writing_to
+from fedsc.storage.faults import WriteError, writing_to
 
 
 @contextmanager
@@ -29,7 +28,7 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[Path]:
             if private and sys.platform != "win32":
                 _sync(path.parent, os.O_RDONLY)
     except OSError as error:
-        raise InputError(
+        raise WriteError(
             f"Cannot write {path}: {error.strerror or error}. Choose a folder that is writable and has room."
         ) from None
     finally:

@@ -9,6 +9,10 @@ from pathlib import Path
 from fedsc.errors import FedSCError, InputError
 
 
+class WriteError(InputError):
+    """A file or folder cannot be written. That may pass."""
+
+
 def is_disk_full(error: BaseException | None) -> bool:
     while error is not None:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
@@ -28,4 +32,4 @@ def writing_to(path: Path) -> Iterator[None]:
         if is_disk_full(error):
             raise FedSCError(f"The disk that holds {path} is full. Free some space.") from error
         cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot use {path}: {cause}. Check the path and its permissions.") from error
+        raise WriteError(f"Cannot use {path}: {cause}. Check the path and its permissions.") from error

@@ -91,6 +91,8 @@ class HelloResponse(_message.Message):
     MAX_SUMMARY_BYTES_FIELD_NUMBER: _builtins.int
     MAX_FEATURES_FIELD_NUMBER: _builtins.int
     MAX_VECTORS_FIELD_NUMBER: _builtins.int
+    CA_PEM_FIELD_NUMBER: _builtins.int
+    RENEW_FIELD_NUMBER: _builtins.int
     site: _builtins.str
     time: _builtins.float
     version: _builtins.str
@@ -98,6 +100,10 @@ class HelloResponse(_message.Message):
     max_summary_bytes: _builtins.int
     max_features: _builtins.int
     max_vectors: _builtins.int
+    ca_pem: _builtins.str
+    """The CAs, in PEM, that may vouch for the coordinator from now on. They change when its CA is rotated."""
+    renew: _builtins.bool
+    """The caller's certificate comes from a CA that is being retired."""
     def __init__(
         self,
         *,
@@ -107,10 +113,12 @@ class HelloResponse(_message.Message):
         max_summary_bytes: _builtins.int = ...,
         max_features: _builtins.int = ...,
         max_vectors: _builtins.int = ...,
+        ca_pem: _builtins.str = ...,
+        renew: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["max_features", b"max_features", "max_summary_bytes", b"max_summary_bytes", "max_vectors", b"max_vectors", "site", b"site", "time", b"time", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ca_pem", b"ca_pem", "max_features", b"max_features", "max_summary_bytes", b"max_summary_bytes", "max_vectors", b"max_vectors", "renew", b"renew", "site", b"site", "time", b"time", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -126,7 +134,9 @@ class WatchRequest(_message.Message):
     """If set, hear of the job of this name alone. NOT_FOUND if the site has no such job."""
     @_builtins.property
     def skip_job_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """Jobs that the agent is finished with, and need not hear of."""
+        """Jobs that the agent is finished with. It still hears of one that is open, or that is done and
+        not known to be labelled: the coordinator may have been restored from a backup.
+        """
 
     def __init__(
         self,
