@@ -174,8 +174,7 @@ class Agent:
             return False
         if ca != route.credential.ca:
             self._route = trust(ca, route, self._settings.state)
-        # The coordinator takes a certificate of its new CA for proof that the site trusts that CA.
-        if due and not (welcome.renew and self._route.credential and self._route.credential.ca != ca):
+        if due:
             self._route = renew(link, self._route, self._settings.state, now)
         self._renewed = now, (ca, due)
         return self._route != route

@@ -41,9 +41,9 @@ def join(route: Route, state: Path, now: float) -> Credential:
             old = Credential.load(path, "site")
             if old.name != invitation.name:
                 raise InputError(
-                    f"{state} belongs to {old.name}, and the invitation is for {invitation.name}. Ask for one "
-                    f"in the name {old.name}, which keeps the site's ledger and policy. For another site, "
-                    "choose another --state."
+                    f"{state} belongs to {old.name}, and the invitation is for {invitation.name}. Ask for "
+                    f"one in the name {old.name}, which keeps the site's ledger and policy. For another "
+                    "site, choose another --state."
                 )
             if old.identity == invitation.identity:
                 return old
@@ -66,7 +66,7 @@ def renew(link: Link, route: Route, state: Path, now: float) -> Route:
     """The old certificate holds until it expires, so a crash at any point here does no harm."""
     old, key = route.credential, new_key()
     assert old is not None
-    fresh = _issued(old, link.renew(signing_request(key)), key, coordinator=old.coordinator)
+    fresh = _issued(old, link.renew(signing_request(key), old.ca), key, coordinator=old.coordinator)
     if fresh.leaf.not_valid_before_utc.timestamp() > now:
         log.warning("Kept the old certificate: the new one is dated ahead. Check both machines' clocks.")
         return route

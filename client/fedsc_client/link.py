@@ -61,8 +61,12 @@ class Link:
         self.welcome = self._stub.Hello(pb.HelloRequest(), timeout=_HELLO_SECONDS, metadata=self._metadata)
         return self.welcome
 
-    def renew(self, csr_pem: str) -> str:
-        return self._stub.Renew(pb.CertificateRequest(csr_pem=csr_pem), timeout=CALL_SECONDS).certificate_pem
+    def renew(self, csr_pem: str, trusted: str = "") -> str:
+        """`trusted` are the CAs that this site has."""
+        request = pb.CertificateRequest(
+            csr_pem=csr_pem, trusts_named_cas=trusted == self.welcome.ca_pem != ""
+        )
+        return self._stub.Renew(request, timeout=CALL_SECONDS).certificate_pem
 
     def report(self, job_id: str, status: job_pb2.SiteStatus.ValueType) -> None:
         request = pb.ReportRequest(job_id=job_id, status=status)

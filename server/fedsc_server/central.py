@@ -1,12 +1,15 @@
 """Running a job's central step, away from the event loop."""
 
+import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from fedsc.errors import FedSCError, InputError
 from fedsc.jobs.kind import Checkpoint, Finished, Step
-from fedsc_server.store import Job, read_round
+from fedsc.storage.database import is_damage
+from fedsc_server.store import RESTORE, Job, Store, read_round
 from fedsc_server.workers import OutOfMemory, Workers
 
 
@@ -19,10 +22,11 @@ class Failure:
 Outcome = Finished | Checkpoint | Failure
 
 
-async def run_step(workers: Workers, database: Path, job: Job, sites: list[str]) -> Outcome:
+async def run_step(workers: Workers, store: Store, job: Job, sites: list[str]) -> Outcome:
     """`sites` are those that the next round may draw."""
     try:
-        return await workers.run(partial(_step, database, job, sites))
+        step = partial(_step, store.path, job, sites)
+        return await workers.run(step, job.attempts, partial(record_attempts, store, job.id))
     except OutOfMemory as error:
         again = "use `fedsc job recluster`" if job.kind.reclusters else "create the job again"
         return Failure(f"The central step's process {error}. Give the coordinator more, then {again}.")
@@ -30,17 +34,27 @@ async def run_step(workers: Workers, database: Path, job: Job, sites: list[str])
         return Failure(str(error), isinstance(error, InputError))
 
 
+def record_attempts(store: Store, job_id: str, attempts: int) -> None:
+    with suppress(sqlite3.Error):  # A full disk is no reason to hold the step back.
+        store.set_attempts(job_id, attempts)
+
+
 def _step(database: Path, job: Job, sites: list[str]) -> Finished | Checkpoint:
     assert job.features is not None
-    saved, uploads = read_round(database, job.id)
     spec = job.spec
-    given = Step(
-        task=spec.task,
-        n_features=job.features.size,
-        n_clusters=spec.n_clusters,
-        seed=spec.seed,
-        saved=saved,
-        uploads=uploads,
-        sites=sites,
-    )
-    return job.kind.step(given)
+    try:
+        saved, uploads = read_round(database, job.id)
+        given = Step(
+            task=spec.task,
+            n_features=job.features.size,
+            n_clusters=spec.n_clusters,
+            seed=spec.seed,
+            saved=saved,
+            uploads=uploads,
+            sites=sites,
+        )
+        return job.kind.step(given)
+    except sqlite3.DatabaseError as error:
+        if is_damage(error):
+            raise FedSCError(f"The coordinator's database is damaged. {RESTORE}") from None
+        raise

@@ -12,6 +12,7 @@ from grpc import StatusCode
 
 from fedsc.errors import InputError
 from fedsc.jobs.spec import MAX_SITES
+from fedsc.storage.database import is_damage
 from fedsc.storage.faults import is_disk_full
 from fedsc.wire.channel import NAME_KEY
 from fedsc.wire.names import check_name
@@ -19,6 +20,7 @@ from fedsc_server.limits import RateLimit, Refusal
 from fedsc_server.metrics import Metrics
 from fedsc_server.presence import Presence
 from fedsc_server.roster import Caller, Roster
+from fedsc_server.store import RESTORE
 
 log = logging.getLogger(__name__)
 
@@ -116,6 +118,10 @@ def _as_refusal(error: Exception) -> Refusal:
     if is_disk_full(error):
         text = "The coordinator's disk is full. Nothing is lost: work goes on once its operator frees space."
         return Refusal(StatusCode.RESOURCE_EXHAUSTED, text)
+    if is_damage(error):
+        return Refusal(
+            StatusCode.INTERNAL, f"The coordinator's database is damaged. For its operator: {RESTORE}"
+        )
     if isinstance(error, InputError):
         return Refusal(StatusCode.INVALID_ARGUMENT, str(error))
     log.error("A call failed.", exc_info=error)

@@ -7,12 +7,13 @@ from contextlib import suppress
 
 from fedsc.jobs.kind import Finished
 from fedsc.jobs.spec import JobState
+from fedsc.storage.database import is_damage
 from fedsc.storage.faults import is_disk_full
 from fedsc.v1 import job_pb2
-from fedsc_server.central import Failure, Outcome, run_step
+from fedsc_server.central import Failure, Outcome, record_attempts, run_step
 from fedsc_server.presence import Presence
 from fedsc_server.rules import decide, is_benched, leading_features, stragglers, trainers
-from fedsc_server.store import Job, Round, Store
+from fedsc_server.store import RESTORE, Job, Round, Store
 from fedsc_server.workers import Workers
 
 log = logging.getLogger(__name__)
@@ -62,6 +63,8 @@ class Lifecycle:
                         log.error(
                             "The disk that holds %s is full. Jobs go on once there is room.", self._store.path
                         )
+                    elif str(error) != trouble and is_damage(error):
+                        log.error("%s is damaged. %s", self._store.path, RESTORE)
                     elif str(error) != trouble:
                         log.exception("Jobs cannot move on. Trying again.")
                     trouble = str(error)
@@ -74,6 +77,8 @@ class Lifecycle:
                 task.cancel()
             await asyncio.gather(*self._running.values(), return_exceptions=True)
             self._workers.close()
+            for job_id in self._running:
+                record_attempts(self._store, job_id, 0)  # An orderly stop is not the step's doing.
 
     async def _pass(self) -> None:
         for job_id, task in list(self._running.items()):
@@ -87,9 +92,7 @@ class Lifecycle:
             self._running.pop(job_id).cancel()
         for job, sites in due:
             if job.id not in self._running:
-                self._running[job.id] = asyncio.create_task(
-                    run_step(self._workers, self._store.path, job, sites)
-                )
+                self._running[job.id] = asyncio.create_task(run_step(self._workers, self._store, job, sites))
                 self._running[job.id].add_done_callback(lambda _: self.nudge())
         if news and not self._running:
             self._workers.warm()
@@ -97,7 +100,7 @@ class Lifecycle:
             self._announced = news
             self._presence.wake_all()
 
-        if self._clock() - self._swept >= min(_SWEEP_SECONDS, self._keep_seconds):
+        if abs(self._clock() - self._swept) >= min(_SWEEP_SECONDS, self._keep_seconds):
             await asyncio.to_thread(self._sweep)
             self._swept = self._clock()
 
@@ -130,7 +133,9 @@ class Lifecycle:
         parts, now, about = self._store.parts(job.id), self._clock(), {"job": job.spec.name}
         late = stragglers(present, parts)
         # The time that the coordinator was down is not held against the sites.
-        if late and now < max(present.opened, self._started) + job.spec.round_seconds:
+        self._started = min(self._started, now)
+        opened = present.opened if present.opened <= now else 0  # The clock was ahead then.
+        if late and now < max(opened, self._started) + job.spec.round_seconds:
             return
         self._store.close_round(job.id)
         for site in late:

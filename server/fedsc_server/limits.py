@@ -52,7 +52,7 @@ class RateLimit:
     def take(self, caller: str, now: float) -> None:
         burst = self._rate * _BURST_SECONDS
         tokens, then = self._buckets.get(caller, (burst, now))
-        tokens = min(burst, tokens + max(0, now - then) * self._rate)
+        tokens = min(burst, tokens + abs(now - then) * self._rate)
         if tokens < 1:
             raise Refusal(
                 grpc.StatusCode.RESOURCE_EXHAUSTED,

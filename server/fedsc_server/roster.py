@@ -28,6 +28,8 @@ class Caller:
     #: Which invitation, enrolment or admin credential. Empty for a certificate from --site-ca.
     identity: str = ""
     expires: float = float("inf")
+    #: The id of the coordinator's CA that vouches for it.
+    issuer: str = ""
 
 
 def revoked(name: str) -> Refusal:
@@ -53,10 +55,12 @@ class Roster:
         """Read a certificate whose chain TLS has verified. A foreign CA can only vouch for a site."""
         certificate = x509.load_pem_x509_certificate(pem)
         name, expires = subject_field(certificate, NameOID.COMMON_NAME), certificate.not_valid_after_utc
-        if not self._ca().issued(certificate):
+        if not (issuer := self._ca().issuer_of(certificate)):
             return Caller("site", check_name(name, "site"), expires=expires.timestamp())
         role = subject_field(certificate, NameOID.ORGANIZATIONAL_UNIT_NAME)
-        return Caller(role, name, subject_field(certificate, NameOID.SERIAL_NUMBER), expires.timestamp())
+        return Caller(
+            role, name, subject_field(certificate, NameOID.SERIAL_NUMBER), expires.timestamp(), issuer
+        )
 
     def check_expiry(self, caller: Caller) -> None:
         if self._clock() > caller.expires:
@@ -68,12 +72,23 @@ class Roster:
         if self._authority is None:
             return
         self.check_expiry(caller)
+        if caller.issuer and caller.issuer not in self._authority.issuers:
+            text = (
+                f"The CA of {caller.name} was retired. Ask the operator for a new invitation or credential."
+            )
+            raise Refusal(StatusCode.UNAUTHENTICATED, text)
         if caller.role == "admin":
             if caller.identity != self._authority.admin_id:
                 text = "This admin credential was replaced. Take the new one from the coordinator's state."
                 raise Refusal(StatusCode.UNAUTHENTICATED, text)
             return
         site = self._store.site(caller.name) or Site(caller.name)
+        if caller.identity and not (site.revoked or site.admitted or site.invitation):
+            raise Refusal(
+                StatusCode.UNAUTHENTICATED,
+                f"The coordinator has no record of {caller.name}, perhaps since it was restored from an "
+                "older backup. Ask the operator for a new invitation.",
+            )
         if caller.role == "invitation":
             if caller.identity != site.invitation:
                 text = "This invitation was revoked or replaced. Ask the operator for a new one."
@@ -83,6 +98,12 @@ class Roster:
         elif not caller.identity and not site.admitted:
             text = f"{caller.name} is not admitted. Ask the operator to run `fedsc site admit {caller.name}`."
             raise Refusal(StatusCode.UNAUTHENTICATED, text)
+
+    def trust_for(self, caller: Caller) -> tuple[str, bool]:
+        """The CAs that a site should trust, and whether its certificate's CA is being retired."""
+        if self._authority is None:
+            return "", False
+        return self._authority.trust, caller.issuer not in ("", self._authority.issuers[-1])
 
     def invite(self, name: str, seconds: float) -> Credential:
         if not 0 < seconds <= _LONGEST_INVITATION_DAYS * 86400:
@@ -111,15 +132,27 @@ class Roster:
                     "This invitation has been used. If that was not you, have the operator run "
                     f"`fedsc site revoke {caller.name}`. Then ask for a new one.",
                 )
-            certificate, expires = self._ca().site_certificate(key, caller.name, caller.identity)
+            certificate, expires = self._ca().site_certificate(
+                key, caller.name, caller.identity, caller.issuer
+            )
             self._store.put_site(
-                Site(caller.name, False, False, caller.identity, caller.identity, digest, expires),
+                Site(
+                    caller.name,
+                    False,
+                    False,
+                    caller.identity,
+                    caller.identity,
+                    digest,
+                    expires,
+                    caller.issuer,
+                ),
                 "site_enrolled",
             )
         log.info("Enrolled.", extra={"site": caller.name})
         return certificate, first
 
-    def renew(self, caller: Caller, csr_pem: str) -> str:
+    def renew(self, caller: Caller, csr_pem: str, trusts_newest: bool) -> str:
+        """A site stays with its CA until it trusts the newest, so its certificate shows that it does."""
         key, _ = requested_key(csr_pem)
         if not caller.identity:
             raise Refusal(
@@ -127,8 +160,10 @@ class Roster:
             )
         with self._store.transaction():
             self.check(caller)
-            certificate, expires = self._ca().site_certificate(key, caller.name, caller.identity)
-            self._store.put_site(replace(self._known(caller.name), expires=expires), "certificate_renewed")
+            issuer = self._ca().issuers[-1] if trusts_newest else caller.issuer
+            certificate, expires = self._ca().site_certificate(key, caller.name, caller.identity, issuer)
+            site = replace(self._known(caller.name), expires=expires, issuer=issuer)
+            self._store.put_site(site, "certificate_renewed")
         log.info("Certificate renewed.", extra={"site": caller.name})
         return certificate
 

@@ -56,26 +56,25 @@ class SiteService:
     clock: Callable[[], float]
 
     async def Hello(self, request: pb.HelloRequest, context: Context) -> pb.HelloResponse:
-        return pb.HelloResponse(
-            site=caller.get().name,
-            time=self.clock(),
-            version=_VERSION,
-            max_summary_bytes=self.limits.summary_bytes,
-            max_features=self.limits.features,
-            max_vectors=self.limits.vectors,
-        )
+        who = caller.get()
+        ca, renew = self.roster.trust_for(who)
+        answer = pb.HelloResponse(site=who.name, time=self.clock(), version=_VERSION, ca_pem=ca, renew=renew)
+        answer.MergeFrom(self.limits.announced())
+        return answer
 
     async def Renew(self, request: pb.CertificateRequest, context: Context) -> pb.CertificateResponse:
-        certificate = await asyncio.to_thread(self.roster.renew, caller.get(), request.csr_pem)
+        certificate = await asyncio.to_thread(
+            self.roster.renew, caller.get(), request.csr_pem, request.trusts_named_cas
+        )
         return pb.CertificateResponse(certificate_pem=certificate)
 
     async def Watch(self, request: pb.WatchRequest, context: Context) -> None:
         who = caller.get()
-        skip = set(request.skip_job_ids)
         told: dict[str, bytes] = {}
         with self.presence.watching(who.name) as watcher:
             # A revocation between the interceptor and here would have found no stream to end.
             await asyncio.to_thread(self.roster.check, who)
+            skip = await asyncio.to_thread(self.updates.settled, who.name, set(request.skip_job_ids))
             while True:
                 watcher.woken.clear()
                 for update in await asyncio.to_thread(self.updates.current, who.name, skip, request.job_name):
@@ -107,7 +106,6 @@ class SiteService:
     async def _send(self, context: Context, watcher: Watcher, response: pb.WatchResponse) -> None:
         self._still_welcome(watcher)
         await context.write(response)
-        self.presence.last_seen[caller.get().name] = self.clock()
 
     def _still_welcome(self, watcher: Watcher) -> None:
         if watcher.refusal is not None:

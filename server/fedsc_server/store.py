@@ -4,6 +4,7 @@ import sqlite3
 import threading
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,13 +14,16 @@ from typing import Any, NamedTuple
 
 from grpc import StatusCode
 
+from fedsc.errors import FedSCError, InputError
 from fedsc.jobs.kind import Checkpoint, Finished, Kind
 from fedsc.jobs.spec import JobSpec, JobState, status_word
 from fedsc.storage import audit
 from fedsc.storage.database import insertion, open_database
+from fedsc_server.integrity import is_intact
 from fedsc_server.limits import Refusal
 
 DATABASE_FILE = "coordinator.db"
+RESTORE = "Use `fedsc restore` with a backup, or start afresh with another --state."
 
 #: Append only: a database's version is how many of these it has had.
 MIGRATIONS = (
@@ -59,6 +63,13 @@ MIGRATIONS = (
         enrolment TEXT NOT NULL, first_key TEXT NOT NULL, expires REAL
     )
     """,
+    """
+    ALTER TABLE jobs ADD COLUMN attempts INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE results ADD COLUMN crc INTEGER;
+    ALTER TABLE checkpoints ADD COLUMN crc INTEGER;
+    ALTER TABLE downloads ADD COLUMN crc INTEGER;
+    ALTER TABLE sites ADD COLUMN issuer TEXT NOT NULL DEFAULT ''
+    """,
 )
 
 
@@ -80,6 +91,8 @@ class Job:
     summaries_kept: bool
     #: None until most sites agree on them.
     features: Features | None
+    #: How often its present step has been started. The step may take the whole coordinator down with it.
+    attempts: int = 0
 
     @property
     def kind(self) -> Kind:
@@ -136,6 +149,8 @@ class Site:
     #: The digest of the key that used it.
     first_key: str = ""
     expires: float | None = None
+    #: The id of the CA that signed its newest certificate.
+    issuer: str = ""
 
 
 class Store:
@@ -147,7 +162,9 @@ class Store:
     def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
         self.audit = audit.AuditLog(folder / audit.FILE_NAME, clock)
         self.path = folder / DATABASE_FILE
-        self._db = open_database(self.path, MIGRATIONS)
+        if self.audit.path.exists() and not self.path.exists():
+            raise InputError(f"{self.path} is missing, though the folder has been used. {RESTORE}")
+        self._db = open_database(self.path, MIGRATIONS, RESTORE)
         self._lock = threading.RLock()
         self._depth = 0
         # A spec never changes, and with its feature list it is slow to parse.
@@ -238,6 +255,7 @@ class Store:
                     source=row["source"],
                     summaries_kept=bool(row["summaries_kept"]),
                     features=_features(row),
+                    attempts=row["attempts"],
                 )
                 for row in self._run(f"SELECT * FROM jobs WHERE {condition} ORDER BY rowid", *values)
             ]
@@ -247,6 +265,9 @@ class Store:
 
     def start(self, job_id: str) -> None:
         self._run("UPDATE jobs SET state = ? WHERE id = ? AND ended IS NULL", JobState.RUNNING, job_id)
+
+    def set_attempts(self, job_id: str, attempts: int) -> None:
+        self._run("UPDATE jobs SET attempts = ? WHERE id = ?", attempts, job_id)
 
     def end(
         self, job_id: str, state: JobState, now: float, reason: str = "", bad_input: bool = False
@@ -266,7 +287,7 @@ class Store:
     def finish(self, job_id: str, now: float, finished: Finished) -> None:
         with self.transaction():
             if self.end(job_id, JobState.DONE, now):
-                self._insert("results", job=job_id, findings=finished.findings, data=finished.result)
+                self._insert("results", job=job_id, findings=finished.findings, **_sealed(finished.result))
 
     def findings(self, job_id: str) -> bytes | None:
         return self._cell("results", "findings", job_id)
@@ -288,8 +309,11 @@ class Store:
 
     def _latest(self, otherwise: str, job_id: str) -> bytes:
         for table in ("results", otherwise):
-            if (data := self._cell(table, "data", job_id)) is not None:
-                return data
+            for data, crc in self._run(f"SELECT data, crc FROM {table} WHERE job = ?", job_id):
+                if not is_intact(data, crc):
+                    text = f"The stored result of job {self.job(job_id).spec.name} is damaged. Run it again."
+                    raise Refusal(StatusCode.DATA_LOSS, text)
+                return bytes(data)
         raise Refusal(StatusCode.FAILED_PRECONDITION, "The job has no result. See `fedsc job show`.")
 
     def round(self, job_id: str) -> Round | None:
@@ -325,9 +349,10 @@ class Store:
                 return
             self._drop_round(job_id)
             self._insert(
-                "checkpoints", "REPLACE", job=job_id, progress=checkpoint.progress, data=checkpoint.data
+                "checkpoints", "REPLACE", job=job_id, progress=checkpoint.progress, **_sealed(checkpoint.data)
             )
-            self._insert("downloads", "REPLACE", job=job_id, data=checkpoint.download)
+            self._insert("downloads", "REPLACE", job=job_id, **_sealed(checkpoint.download))
+            self.set_attempts(job_id, 0)
             if checkpoint.round is None:
                 self.end(job_id, JobState.DONE, now)
                 return
@@ -365,7 +390,7 @@ class Store:
         self, job_id: str, site: str, sha256: str, features: Features, data: bytes, now: float
     ) -> None:
         with self.transaction():
-            self._run("INSERT OR IGNORE INTO summaries (sha256, data) VALUES (?, ?)", sha256, data)
+            self._insert("summaries", "REPLACE", sha256=sha256, data=data)  # Which mends a damaged copy.
             self._run(
                 "REPLACE INTO parts (job, site, sha256, size, n_features, feature_digest, uploaded) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?)",
@@ -412,24 +437,36 @@ class Store:
 
 def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:
     """Each site's summary, in order of name. This is for the process of the central step."""
-    sql = "SELECT site, data FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site"
+    sql = "SELECT site, data, sha256 FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site"
     return _read(database, sql, job_id)
 
 
 def read_round(database: Path, job_id: str) -> tuple[bytes | None, Iterator[tuple[str, bytes]]]:
     """A job's checkpoint and the updates of its closed round; before the first, its summaries."""
-    for (checkpoint,) in list(_read(database, "SELECT data FROM checkpoints WHERE job = ?", job_id)):
-        sql = "SELECT site, data FROM updates WHERE job = ? AND sha256 != ''"
+    for _, checkpoint in list(
+        _read(database, "SELECT job, data, crc FROM checkpoints WHERE job = ?", job_id)
+    ):
+        sql = "SELECT site, data, sha256 FROM updates WHERE job = ? AND sha256 != ''"
         return checkpoint, _read(database, sql, job_id)
     return None, read_summaries(database, job_id)
 
 
-def _read(database: Path, sql: str, job_id: str) -> Iterator[Any]:
+def _read(database: Path, sql: str, job_id: str) -> Iterator[tuple[str, bytes]]:
     reader = sqlite3.connect(f"{database.resolve().as_uri()}?mode=ro", uri=True, timeout=30)
     try:
-        yield from reader.execute(sql, (job_id,))
+        for name, data, seal in reader.execute(sql, (job_id,)):
+            if not is_intact(data, seal):
+                raise FedSCError(
+                    "What the coordinator stored for this job is damaged. Check its disk, delete the job, "
+                    "and create it again."
+                )
+            yield name, data
     finally:
         reader.close()
+
+
+def _sealed(data: bytes) -> dict[str, object]:
+    return {"data": data, "crc": zlib.crc32(data)}
 
 
 def _features(row: sqlite3.Row) -> Features | None:

@@ -1,16 +1,22 @@
 """What one site is told about its jobs."""
 
+import logging
 import threading
 from collections.abc import Callable, Container
 from functools import lru_cache
 
 from grpc import StatusCode
 
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import JobUpdate
 from fedsc_server.limits import Refusal
 from fedsc_server.rules import is_benched, leading_features
 from fedsc_server.store import Job, Part, Store
+
+log = logging.getLogger(__name__)
+
+_NOTHING_OWED = (job_pb2.SITE_STATUS_LABELLED, job_pb2.SITE_STATUS_NO_SUCH_DATASET)
 
 
 class Updates:
@@ -19,6 +25,18 @@ class Updates:
         # All of a job's sites ask at the same moment, and one of them should do the decoding.
         self._decoding = threading.Lock()
         self._downloads = lru_cache(maxsize=4)(self._read_downloads)
+
+    def settled(self, site: str, finished: Container[str]) -> set[str]:
+        """Of the jobs that a site is finished with, those that the store agrees on. A restore undoes some."""
+        with self._store.transaction():
+            parts = self._store.parts_of(site)
+            return {
+                job.id
+                for job in self._store.jobs()
+                if job.id in finished
+                and job.state.ended
+                and (job.state != JobState.DONE or parts.get(job.id, Part(site)).status in _NOTHING_OWED)
+            }
 
     def current(self, site: str, skip: Container[str], only: str) -> list[JobUpdate]:
         """In the order that `Watch` promises."""
@@ -45,8 +63,10 @@ class Updates:
             with self._decoding:
                 download_for = self._downloads(update.job_id)
             return download_for(site)
-        except Refusal:
-            return None  # It was deleted a moment ago.
+        except Refusal as refusal:  # Unless it is damaged, it was deleted a moment ago.
+            if refusal.code == StatusCode.DATA_LOSS:
+                log.error("%s", refusal, extra={"site": site})
+            return None
 
     def _read_downloads(self, job_id: str) -> Callable[[str], bytes]:
         return self._store.job(job_id).kind.downloads(self._store.download(job_id))

@@ -8,6 +8,7 @@ import signal
 import threading
 import traceback
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
@@ -31,22 +32,33 @@ class Workers:
     def __init__(self, count: int, resources: Resources, preload: str) -> None:
         self._spawn = partial(_Worker, resources, preload)
         self._slots = asyncio.Semaphore(count)
+        self._retrying = asyncio.Lock()
         self._idle: list[_Worker] = []
 
     def warm(self) -> None:
         """Load the module while the sites are still at work."""
+        self._drop_dead()
         if not self._idle and not self._slots.locked():
             self._idle.append(self._spawn())
 
-    async def run(self, work: Callable[[], Answer]) -> Answer:
-        """`work` must suit pickle. Whatever goes wrong in it is raised here as a FedSCError."""
-        async with self._slots:
-            for _ in range(_ATTEMPTS):
+    async def run(
+        self, work: Callable[[], Answer], attempts: int = 0, record: Callable[[int], None] = lambda _: None
+    ) -> Answer:
+        """`work` must suit pickle. Whatever goes wrong in it is raised here as a FedSCError.
+
+        It has had `attempts` already, and `record` gets the number of each further one before it starts.
+        """
+        for attempt in range(attempts + 1, _ATTEMPTS + 1):
+            # Retries go one at a time, so that work which only ran beside the culprit gets through.
+            async with self._retrying if attempt > 1 else nullcontext(), self._slots:
+                await asyncio.to_thread(record, attempt)
+                self._drop_dead()
                 worker = self._idle.pop() if self._idle else self._spawn()
                 try:
                     answer: Answer | FedSCError = await asyncio.to_thread(worker.ask, work)
                 except (EOFError, OSError):
                     worker.kill()
+                    self.close()  # What killed it may have struck the idle ones too.
                 except asyncio.CancelledError:
                     worker.kill()
                     raise
@@ -56,6 +68,9 @@ class Workers:
                         raise answer
                     return answer
         raise OutOfMemory(f"died {_ATTEMPTS} times, most likely for lack of memory")
+
+    def _drop_dead(self) -> None:
+        self._idle = [worker for worker in self._idle if worker.is_alive()]
 
     def close(self) -> None:
         while self._idle:
@@ -74,6 +89,9 @@ class _Worker:
     def ask(self, work: Callable[[], object]) -> Any:
         self._pipe.send(work)
         return self._pipe.recv()
+
+    def is_alive(self) -> bool:
+        return self._process.is_alive()
 
     def kill(self) -> None:
         self._process.kill()

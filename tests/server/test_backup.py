@@ -1,3 +1,4 @@
+import hashlib
 import zipfile
 from contextlib import closing
 
@@ -15,7 +16,9 @@ def saved(tmp_path):
     """A backup of a store that is open, with writes that are still in its log."""
     with closing(Store(tmp_path)) as store:
         job = store.add_job(JobSpec(name="study", n_sites=2, min_sites=2), now=0)
-        store.add_summary(job.id, "a", "digest", Features(3, ""), b"summary", now=1)
+        store.add_summary(
+            job.id, "a", hashlib.sha256(b"summary").hexdigest(), Features(3, ""), b"summary", now=1
+        )
         back_up(tmp_path, tmp_path / "saved.zip")
     return tmp_path / "saved.zip"
 

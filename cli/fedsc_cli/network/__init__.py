@@ -7,7 +7,7 @@ from fedsc_cli.network import agent, coordinator, jobs, review, sites
 
 def register(app: typer.Typer) -> None:
     """Add these commands to `fedsc`."""
-    for command in (coordinator.coordinator, coordinator.backup, coordinator.restore):
+    for command in (coordinator.coordinator, coordinator.backup, coordinator.restore, coordinator.rotate_ca):
         app.command()(command)
     app.add_typer(jobs.app, name="job")
     site = typer.Typer(no_args_is_help=True, help="Run a site, or manage the sites of a consortium.")

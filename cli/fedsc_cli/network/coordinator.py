@@ -1,7 +1,8 @@
-"""`fedsc coordinator`, and the backup of its state."""
+"""`fedsc coordinator`, and the care of its state."""
 
 import logging
 import signal
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -161,3 +162,26 @@ def restore(
 
     backup.restore(file, _folder(state))
     typer.echo(f"Restored into {_folder(state)}. Revoke again any site that was revoked after the backup.")
+
+
+def rotate_ca(
+    state: State = None,
+    finish: Annotated[bool, typer.Option("--finish", help="Retire the old CA.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Finish, though some sites have not moved.")] = False,
+) -> None:
+    """Replace the coordinator's CA, with an overlap in which the sites move. It may keep running."""
+    from fedsc_server import rotation
+
+    if force and not finish:
+        raise InputError("--force does nothing by itself. Pass --finish too.")
+    if finish:
+        shut_out = rotation.finish(_folder(state), force=force)
+        typer.echo(
+            "The old CA is retired within a minute. Take a new backup, and copy admin.credential anew."
+        )
+        if shut_out:
+            typer.echo(f"Invite again: {', '.join(shut_out)}.")
+    elif behind := rotation.begin(_folder(state), time.time()):
+        typer.echo(f"Both CAs hold. Yet to move: {', '.join(behind)}. Run this again to see how it stands.")
+    else:
+        typer.echo("Both CAs hold, and every enrolled site has moved. Next: the same command with --finish.")

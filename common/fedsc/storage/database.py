@@ -24,6 +24,7 @@ class Database:
 
     def __init__(self, path: Path, migrations: Sequence[str], cure: str) -> None:
         self._path = path
+        self._cure = cure
         self._db = open_database(path, migrations, cure)
 
     def close(self) -> None:
@@ -31,7 +32,12 @@ class Database:
 
     def _run(self, sql: str, *values: object) -> list[sqlite3.Row]:
         with writing_to(self._path), self._db:
-            return self._db.execute(sql, values).fetchall()
+            try:
+                return self._db.execute(sql, values).fetchall()
+            except sqlite3.DatabaseError as error:
+                if is_damage(error):
+                    raise Damaged(self._path, self._cure) from None
+                raise
 
 
 def insertion(verb: str, table: str, **row: object) -> tuple[str, *tuple[object, ...]]:
@@ -73,7 +79,7 @@ def is_sound(database: sqlite3.Connection) -> bool:
         return False
 
 
-def is_damage(error: sqlite3.Error) -> bool:
+def is_damage(error: BaseException) -> bool:
     primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return primary_code in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
 

@@ -32,16 +32,20 @@ class CertificateRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     CSR_PEM_FIELD_NUMBER: _builtins.int
+    TRUSTS_NAMED_CAS_FIELD_NUMBER: _builtins.int
     csr_pem: _builtins.str
     """PKCS #10 in PEM, for an ECDSA P-256 key. Only the key is used, never the subject."""
+    trusts_named_cas: _builtins.bool
+    """In a renewal: the site trusts the CAs that `Hello` last named, so the newest of them may sign."""
     def __init__(
         self,
         *,
         csr_pem: _builtins.str = ...,
+        trusts_named_cas: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["csr_pem", b"csr_pem"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["csr_pem", b"csr_pem", "trusts_named_cas", b"trusts_named_cas"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -22,8 +22,10 @@ SERVER_OPTIONS: Options = [
     # Accept pings as often as an agent may send them, in place of "too many pings".
     ("grpc.http2.min_ping_interval_without_data_ms", 500),
     ("grpc.keepalive_permit_without_calls", 1),
-    # Notice a site that vanished, so that it shows as offline.
-    ("grpc.keepalive_time_ms", 60_000),
+    # A site that has vanished or frozen shows as offline within the sum of these.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.ping_timeout_ms", 20_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.max_concurrent_streams", MAX_STREAMS),
     # A restart brings every site back at once; gRPC would start to cancel calls at 1,000 queued.
