@@ -1,6 +1,7 @@
 """What a site allows. A job has no field for any of these limits, so it cannot loosen them."""
 
 import difflib
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -8,12 +9,15 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from fedsc.errors import InputError, validated
 from fedsc.federated.settings import DEFAULT_DELTA, METHODS, LocalSettings
+from fedsc.io.layout.categories import column_key
 from fedsc.io.toml import read_toml
 from fedsc.jobs import KINDS, Task
+from fedsc.jobs.kind import Cost
 from fedsc.privacy.accounting import rho_of
 from fedsc.privacy.ledger import Spent
+from fedsc.profile.settings import MIN_CELL, MIN_PARTNERS
 from fedsc.v1 import job_pb2
-from fedsc.words import counted, quoted
+from fedsc.words import counted, listed, quoted
 from fedsc_client.problems import JobProblem
 
 #: In the state folder, this file is the policy unless another is named.
@@ -27,6 +31,12 @@ def _known_kind(name: str) -> str:
     if name not in KINDS:
         raise ValueError(f"should be {' or '.join(map(repr, KINDS))}")
     return name
+
+
+def _fingerprint(text: str) -> str:
+    if not re.fullmatch("[0-9a-fA-F]{64}", text):
+        raise ValueError("should give each site the 64 characters that `fedsc site fingerprint` prints there")
+    return text.lower()
 
 
 class Policy(BaseModel):
@@ -52,6 +62,15 @@ class Policy(BaseModel):
     delta: Annotated[float, Field(ge=1e-30, le=0.01)] = DEFAULT_DELTA
     require_approval: bool = False
     person_column: Annotated[str, Field(min_length=1)] | None = None
+    #: What a profile may describe, and whether it may have the sums of every feature.
+    profile_columns: list[str] = []
+    profile_markers: bool = False
+    #: A profile must hide the counts under this.
+    min_cell: Count = MIN_CELL
+    #: The fewest sites in a secure sum, this one included.
+    min_partners: Count = MIN_PARTNERS
+    #: The only other sites that a sum may have, each with its fingerprint. None trusts their certificates.
+    partners: dict[str, Annotated[str, AfterValidator(_fingerprint)]] | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -59,6 +78,8 @@ class Policy(BaseModel):
             raise ValueError(f"methods: {quoted(unknown[0])} is not one of {', '.join(METHODS)}")
         if self.min_cluster_rows == self.rows_per_vector == 1 and self.min_distance:
             raise ValueError("clusters of one row upload that row. If you mean it, set min_distance = 0 too")
+        if self.person_column and column_key(self.person_column) in map(column_key, self.profile_columns):
+            raise ValueError("person_column names people, so take it out of profile_columns")
         bare = [name for name in self.kinds if not KINDS[name].protects_people]
         if bare and (self.require_noise or self.person_column):
             raise ValueError(
@@ -94,6 +115,20 @@ class Policy(BaseModel):
                 f"a job weaker than epsilon {self.max_epsilon:g} at delta {self.delta:g}",
                 "raise max_epsilon",
             )
+        self._check_figures(cost)
+
+    def _check_figures(self, cost: Cost) -> None:
+        status, allowed = job_pb2.SITE_STATUS_POLICY_COLUMNS, set(map(column_key, self.profile_columns))
+        if unlisted := [name for name in cost.columns if column_key(name) not in allowed]:
+            what = f"a profile of {counted(len(unlisted), 'column')} outside its profile_columns"
+            raise _refusal(status, what, f"list {listed(unlisted, 20)} there")
+        if cost.markers and not self.profile_markers:
+            raise _refusal(status, "markers", "set profile_markers = true")
+        if cost.min_cell is not None and cost.min_cell < self.min_cell:
+            raise _refusal(status, f"counts as low as {cost.min_cell} to be shown", "lower min_cell")
+        if 0 < len(cost.partners) < self.min_partners:
+            what = f"a sum over {counted(len(cost.partners), 'site')}"
+            raise _refusal(job_pb2.SITE_STATUS_POLICY_PARTNERS, what, "lower min_partners")
 
     def check_budget(self, task: Task, spent: Spent) -> None:
         """Whether the data set can afford one more release."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fedsc.jobs.spec import JobState
 from fedsc.v1 import job_pb2
 from fedsc.v1.site_pb2 import Receipt
+from fedsc.words import listed
 from fedsc_server.store import Features, Job, Part, Round
 
 TROUBLES: dict[int, str] = {
@@ -27,6 +28,14 @@ TROUBLES: dict[int, str] = {
     job_pb2.SITE_STATUS_POLICY_NOISE: "its policy needs noise, or a smaller --epsilon or --delta",
     job_pb2.SITE_STATUS_POLICY_BUDGET: "its data set has used up its releases or its privacy budget",
     job_pb2.SITE_STATUS_POLICY_SIZE: "its upload is larger than its policy allows",
+    job_pb2.SITE_STATUS_POLICY_COLUMNS: "its policy does not allow a column, --markers, or this --min-cell",
+    job_pb2.SITE_STATUS_POLICY_PARTNERS: "its policy needs more sites in the sum, or does not trust one",
+    job_pb2.SITE_STATUS_NO_LABELS: "it holds no labels of that job; `fedsc site fetch` gets them",
+    job_pb2.SITE_STATUS_MISSING_COLUMN: "its file lacks a column that the job names",
+    job_pb2.SITE_STATUS_NOT_A_NUMBER: "it has text where a number belongs; its own log says where",
+    job_pb2.SITE_STATUS_OVERFLOW: "it has a value too large for a secure sum; its own log says where",
+    job_pb2.SITE_STATUS_TOO_MANY_LEVELS: "a column of text has too many different values for a category",
+    job_pb2.SITE_STATUS_OUTCOME_IS_FEATURE: "the outcome or its time was a feature of the clustering",
 }
 #: A site that reports any other trouble sends nothing until a person steps in.
 _GAVE_UP = TROUBLES.keys() - {
@@ -66,9 +75,12 @@ def decide(job: Job, parts: Sequence[Part], now: float) -> Decision:
     if agreeing >= spec.n_sites or (agreeing >= spec.min_sites and (overdue or nothing_to_wait_for)):
         return Decision(JobState.RUNNING, features)
     if overdue:
+        present = {part.site for part in parts if part.sha256 and part.features == features}
+        missing = [site for site in spec.sites if site not in present]
         reason = (
             f"At the deadline {agreeing} of {spec.n_sites} sites were in; the quorum is {spec.min_sites}. "
-            "Create the job again with a later --deadline or a lower --min-sites."
+            + (f"Missing: {listed(missing)}. " if missing else "")
+            + job.kind.if_missing
         )
         return Decision(JobState.FAILED, features, reason)
     # The first upload may be the odd one, so only a majority speaks for the job.

@@ -1,4 +1,4 @@
-"""From the flags of `job create` and `job train` to a job at the coordinator."""
+"""From the flags of `job create`, `job train` and `job profile` to a job at the coordinator."""
 
 import csv
 import math
@@ -12,9 +12,12 @@ from fedsc.fedcg.spec import MAX_CLASSES, TrainingSpec
 from fedsc.io import Recipe, read_feature_list
 from fedsc.io.features import shared_order
 from fedsc.io.recipes.mixed import NEEDS_LIST
-from fedsc.jobs import Training, checked
+from fedsc.jobs import Profile, Task, Training, checked
 from fedsc.jobs.kind import DEFAULT_DATASET, Kind
-from fedsc.jobs.spec import JobSpec
+from fedsc.jobs.spec import JobSpec, JobState
+from fedsc.profile.settings import MAX_CLUSTERS, ProfileSettings
+from fedsc.v1 import job_pb2
+from fedsc.words import listed
 from fedsc_cli.network.job_view import headline
 from fedsc_cli.network.options import Connect
 from fedsc_cli.offline.training_options import parse_image_shape
@@ -33,7 +36,45 @@ def create_job(connect: Connect, kind: Kind, features: Path | None, recipe: Reci
     }
     if recipe.kind == "table" and features is None:
         typer.echo(f"warning: a site that has categories will refuse this job. {NEEDS_LIST}", err=True)
-    spec = checked(JobSpec, task=task, **terms)
+    _create(connect, checked(JobSpec, task=task, **terms))
+
+
+def create_profile(
+    connect: Connect, source: str, settings: ProfileSettings, sites: list[str], **terms: Any
+) -> None:
+    """Without `sites`, it is over all that took part in `source` or have its labels."""
+    with connect() as admin:
+        job = admin.job(source)
+    if JobState(job.state) != JobState.DONE or not job.HasField("findings"):
+        raise InputError(
+            f"{headline(job)} A profile needs a clustering job that is done. See `fedsc job list`."
+        )
+    if job.findings.n_clusters > MAX_CLUSTERS:
+        raise InputError(f"A profile takes up to {MAX_CLUSTERS} clusters. Use `fedsc job recluster` first.")
+    labelled = {
+        site.name for site in job.sites if site.uploaded or site.status == job_pb2.SITE_STATUS_LABELLED
+    }
+    if strangers := sorted(set(sites) - labelled):
+        raise InputError(
+            f"{listed(strangers)} took no part in {source}. Choose from {listed(sorted(labelled))}."
+        )
+    partners = sorted(set(sites) or labelled)
+    kind = checked(
+        Profile,
+        source=source,
+        source_id=job.id,
+        n_clusters=job.findings.n_clusters,
+        partners=partners,
+        settings=settings,
+    )
+    task = checked(Task, **dict(Task.from_message(job.spec.task)) | {"kind": kind})
+    _create(
+        connect,
+        checked(JobSpec, task=task, sites=partners, n_sites=len(partners), min_sites=len(partners), **terms),
+    )
+
+
+def _create(connect: Connect, spec: JobSpec) -> None:
     with connect() as admin:
         job = admin.create(spec.to_message())
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {spec.name}`.")

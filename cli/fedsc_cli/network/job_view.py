@@ -21,11 +21,16 @@ def headline(job: Job) -> str:
 
 def description(job: Job) -> str:
     lines = [headline(job), f"Created {moment(job.created)}; {', '.join(terms(job))}."]
-    if job.sites and kind_of(job).rounds:
+    if job.sites and kind_of(job).trains:
         lines += ["", _trainers(job)]
     elif job.sites:
         rows = (
-            (site.name, "in" if site.uploaded else "missing", f"{site.summary_bytes:,}", site.note)
+            (
+                site.name,
+                "in" if site.uploaded else "missing",
+                f"{site.summary_bytes + site.update_bytes:,}",
+                site.note,
+            )
             for site in job.sites
         )
         lines += ["", columns(("SITE", "SUMMARY", "BYTES", "NOTE"), rows)]

@@ -15,6 +15,7 @@ from fedsc.wire.names import check_name
 from fedsc_cli.network.options import Connect, Json, with_admin_flags
 from fedsc_cli.offline.files import make_folder
 from fedsc_cli.offline.options import FeatureList, Flags, as_flags, count_or_auto, with_recipe_flags
+from fedsc_cli.offline.profile_options import profile_settings, with_profile_flags
 from fedsc_cli.offline.training_options import with_training_flags
 
 app = typer.Typer(no_args_is_help=True, help="Create and follow jobs.")
@@ -131,6 +132,35 @@ def recluster(
     with connect() as admin:
         job = admin.recluster(*asked)
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {new}`.")
+
+
+@app.command()
+@with_profile_flags
+@with_admin_flags
+def profile(
+    name: Name,
+    new: Annotated[str, typer.Option("--as", metavar="NEW", help="The name of the new job.")],
+    sites: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--site", metavar="NAME", help="Only the sites named. Repeatable. Default: all of JOB's."
+        ),
+    ] = None,
+    deadline: Annotated[
+        float, typer.Option(metavar="SECONDS", help="When to stop waiting for sites to agree.")
+    ] = 7 * 86400,
+    round_deadline: Annotated[
+        float, typer.Option(metavar="SECONDS", help="When to stop waiting for each of the two sums.")
+    ] = 3600,
+    *,
+    connect: Connect,
+    asked: dict[str, Any],
+) -> None:
+    """Describe a job's clusters across all sites, from secure sums: Table 1, an outcome, markers."""
+    from fedsc_cli.network.creation import create_profile
+
+    terms = {"name": _name(new), "deadline_seconds": deadline, "round_seconds": round_deadline}
+    create_profile(connect, _name(name), profile_settings(asked), sites or [], **terms)
 
 
 @app.command("list")

@@ -1,7 +1,7 @@
 """`fedsc simulate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import typer
@@ -14,6 +14,7 @@ from fedsc.io.h5ad_labels import require_h5ad
 from fedsc.io.limits import size_text
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.report import JobRecord, export_result
+from fedsc.report.profile_export import export_profile
 from fedsc.resources import using
 from fedsc.storage.stamps import stamp_of
 from fedsc.words import counted
@@ -27,9 +28,11 @@ from fedsc_cli.offline.options import (
     with_reading_flags,
     with_recipe_flags,
 )
+from fedsc_cli.offline.profile_options import simulated_profile, with_profile_flags
 from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
 
 
+@with_profile_flags
 @with_recipe_flags
 @with_reading_flags
 def simulate(
@@ -58,6 +61,7 @@ def simulate(
     *,
     reading: ReadOptions,
     recipe: Recipe,
+    asked: dict[str, Any],
 ) -> None:
     """Run a whole job in one process, with the code that the network runs."""
     local = LocalSettings(
@@ -69,6 +73,7 @@ def simulate(
     if epsilon is not None:
         require_row_by_row(recipe, reading)
     central = CentralSettings(method=method, n_clusters=count_or_auto(clusters, "--clusters"), seed=seed)
+    profile, reading = simulated_profile(asked, reading, noised=epsilon is not None)
     paths = site_files(files)
     protect(files, (out / f"{site}.{ending}" for site in paths for ending in ("labels.csv", "labelled.h5ad")))
     with resources_from(threads, memory, scheduler) as resources, using(resources):
@@ -78,14 +83,22 @@ def simulate(
         show_notes(*tables.values())
         if h5ad:
             require_h5ad(files)
-        make_folder(out)
+        from fedsc.profiling import SiteFiles
         from fedsc.simulator import simulate_job
 
+        to_profile = profile and SiteFiles(profile, tables, recipe)
+        make_folder(out)
         record, labels = simulate_job(tables, local, central, recipe, out, reports=reports, h5ad=stamps)
     if export:
         export_result(out / "export", record)
     _show(record, labels)
     typer.echo(f"Labels and models are in {out}." + (f" Open {out / 'report.html'}." if reports else ""))
+    if to_profile:
+        found = to_profile.profile(labels, record.result.n_clusters)
+        export_profile(out / "profile", found, record.name)
+        for warning in found.tables.warnings:
+            typer.echo(f"warning: {warning}", err=True)
+        typer.echo(f"The profile is in {out / 'profile'}. Open {out / 'profile' / 'report.html'}.")
 
 
 def _show(record: JobRecord, labels: dict[str, Ints]) -> None:

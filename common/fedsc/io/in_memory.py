@@ -19,7 +19,7 @@ from fedsc.io.table import RowNumbers, Table
 def table_rows(X: Any, sites: Any = None, features: Sequence[str] | None = None) -> Table:
     """X under the recipe `table`. Without `features`, they are worked out as `simulate` does from files."""
     if not (hasattr(X, "columns") and hasattr(X, "iloc")):
-        return encoded(_bare(X), None)
+        return encoded(bare_table(X), None)
     table = frame_table(X, DEFAULTS.changed(keep=tuple(map(column_of, features or ()))), gaps=True)
     if features is None:
         members = rows_by_site(sites, table.n_rows).values()
@@ -29,10 +29,10 @@ def table_rows(X: Any, sites: Any = None, features: Sequence[str] | None = None)
 
 def count_rows(X: Any) -> Rows:
     """X under the recipe `counts`, as float32. Sparse rows stay sparse."""
-    return log_normalised(_bare(X), Recipe(kind="counts").library_size).rows
+    return log_normalised(bare_table(X), Recipe(kind="counts").library_size).rows
 
 
-def _bare(X: Any) -> Table:
+def bare_table(X: Any) -> Table:
     from scipy import sparse
 
     try:

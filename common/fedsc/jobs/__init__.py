@@ -2,10 +2,22 @@
 
 from fedsc.jobs.clustering import Clustering
 from fedsc.jobs.kind import KINDS, Task, checked, register_kind
+from fedsc.jobs.profile import Profile
 from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.jobs.training import Training
 
-__all__ = ["KINDS", "Clustering", "JobSpec", "JobState", "Task", "Training", "checked", "register_kind"]
+__all__ = [
+    "KINDS",
+    "Clustering",
+    "JobSpec",
+    "JobState",
+    "Profile",
+    "Task",
+    "Training",
+    "checked",
+    "register_kind",
+]
 
 register_kind(Clustering)
 register_kind(Training)
+register_kind(Profile)

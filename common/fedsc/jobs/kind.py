@@ -36,6 +36,14 @@ class Cost:
     #: None is no noise.
     epsilon: float | None = None
     delta: float = 0.0
+    #: Columns whose figures leave, which the policy must list; and whether those of every feature do.
+    columns: tuple[str, ...] = ()
+    markers: bool = False
+    #: For a secure sum: all of its sites, and the smallest count that its result shows.
+    partners: tuple[str, ...] = ()
+    min_cell: int | None = None
+    #: The summary holds nothing derived from rows, so the release is counted at the first round.
+    free_summary: bool = False
 
     @property
     def rho(self) -> float | None:
@@ -88,6 +96,10 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
     #: Its stored summaries can make a new job. If not, the operator is told what to do instead.
     reclusters: ClassVar[bool] = False
     instead: ClassVar[str] = "Create another."
+    #: What the operator can do when too few sites have come.
+    if_missing: ClassVar[str] = "Create the job again with a later --deadline or a lower --min-sites."
+    #: Each checkpoint is a model, which is scored and may be exported before the job is done.
+    trains: ClassVar[bool] = False
     #: For the log, with the number of sites.
     starting: ClassVar[str] = "Running with %d sites."
     #: For the operator: of a site that has the result, and of one that has it but came late.

@@ -12,8 +12,8 @@ def kind_of(job: Job) -> Kind:
 
 
 def has_result(job: Job) -> bool:
-    """A job of rounds has one from its first checkpoint on."""
-    return job.state == JobState.DONE.message or job.HasField("progress")
+    """A job that trains has one from its first checkpoint on."""
+    return job.state == JobState.DONE.message or (job.HasField("progress") and kind_of(job).trains)
 
 
 def standing(job: Job) -> tuple[str, float]:

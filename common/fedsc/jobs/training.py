@@ -15,6 +15,7 @@ from fedsc.v1 import admin_pb2, job_pb2
 
 class Training(Kind, frozen=True):
     name = "training"
+    trains = True
     instead = "Start another with `fedsc job train`."
     starting = "Training at %d sites."
     delivered = ("has the model", "came late; has the model, and took no part")

@@ -1,7 +1,5 @@
 """A job's result as a folder of files that other programs can read."""
 
-import hashlib
-import json
 from dataclasses import asdict
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from fedsc.io import SavedModel, save_model
 from fedsc.io.labels import write_csv
 from fedsc.report.figures import affinity_figure, counts_figure, evidence_figure
 from fedsc.report.job_page import job_report
+from fedsc.report.manifest import Manifest
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph, versions
 from fedsc.report.record import JobRecord, SiteRecord
@@ -20,13 +19,9 @@ _MARKERS = 50
 
 
 def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
-    """Write the export and return its files. The manifest comes last, so it marks a whole export."""
-    folder, result, found = Path(folder), record.result, record.result.diagnostics
-    contents: dict[str, str] = {}
-
-    def file(name: str, meaning: str) -> Path:
-        contents[name] = meaning
-        return folder / name
+    """Write the export and return its files."""
+    manifest, result, found = Manifest(Path(folder)), record.result, record.result.diagnostics
+    file = manifest.file
 
     saved = SavedModel(SiteModel(result.model), record.features, record.recipe, digest=record.feature_digest)
     save_model(file("global.model", "The global subspaces, for `fedsc predict`."), saved)
@@ -88,7 +83,7 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
     ):
         write_text(file(name, meaning), picture.decode())
 
-    manifest = {
+    fields = {
         "format": "fedsc-export",
         "version": _VERSION,
         "job": record.name,
@@ -105,10 +100,5 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
             "recipe": record.recipe.model_dump(mode="json"),
         },
         "software": versions(),
-        "files": {
-            name: {"about": meaning, "sha256": hashlib.sha256((folder / name).read_bytes()).hexdigest()}
-            for name, meaning in contents.items()
-        },
     }
-    write_text(folder / "manifest.json", json.dumps(manifest, indent=2, default=str) + "\n")
-    return [folder / name for name in (*contents, "manifest.json")]
+    return manifest.write(fields)

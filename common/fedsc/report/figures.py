@@ -43,7 +43,7 @@ def colour(label: int) -> str:
 
 
 def map_figure(places: Floats, labels: Ints, ringed: Sequence[int]) -> bytes:
-    with _axes(6.6, 4.9) as axes:
+    with axes_of(6.6, 4.9) as axes:
         size = float(np.clip(9000 / len(places), 8, 42))
         axes.scatter(*places.T, s=size, c=[colour(label) for label in labels], alpha=0.85, linewidths=0)
         axes.scatter(
@@ -55,32 +55,32 @@ def map_figure(places: Floats, labels: Ints, ringed: Sequence[int]) -> bytes:
             box = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(label), "lw": 1.4, "alpha": 0.92}
             axes.annotate(str(label), middle, ha="center", va="center", weight="bold", size=9, bbox=box)
         axes.set_axis_off()
-        return _svg(axes)
+        return svg(axes)
 
 
 def affinity_figure(affinity: Floats) -> bytes:
-    with _axes(4.8, 3.9) as axes:
+    with axes_of(4.8, 3.9) as axes:
         names = [str(label) for label in range(len(affinity))]
         _heatmap(axes, affinity, names, "share of links")
         axes.set(xlabel="to cluster", ylabel="from cluster", aspect="equal")
-        return _svg(axes)
+        return svg(axes)
 
 
 def counts_figure(counts: Ints, sites: Sequence[str], unit: str) -> bytes:
-    with _axes(7, 1.6 + 0.26 * min(len(sites), _MOST_TICKS)) as axes:
+    with axes_of(7, 1.6 + 0.26 * min(len(sites), _MOST_TICKS)) as axes:
         _heatmap(axes, counts, sites, f"{unit}, before reassignment")
         axes.set(xlabel="cluster")
-        return _svg(axes)
+        return svg(axes)
 
 
 def evidence_figure(evidence: Sequence[tuple[int, float]], chosen: int) -> bytes:
-    with _axes(4.8, 3.9) as axes:
+    with axes_of(4.8, 3.9) as axes:
         shown = sorted(evidence[:20])
         colours = [_PALETTE[0] if count == chosen else "#c3cddd" for count, _ in shown]
         axes.bar([str(count) for count, _ in shown], [strength for _, strength in shown], 0.7, color=colours)
         middle, half = (len(shown) - 1) / 2, max(len(shown), 5) / 2
         axes.set(xlabel="number of clusters", ylabel="evidence", xlim=(middle - half, middle + half))
-        return _svg(axes)
+        return svg(axes)
 
 
 def grey_image(pixels: Floats, shape: tuple[int, int]) -> bytes:
@@ -93,10 +93,14 @@ def grey_image(pixels: Floats, shape: tuple[int, int]) -> bytes:
     return file.getvalue()
 
 
+def legible(name: str) -> str:
+    return "".join(filter(str.isprintable, name))[:30]
+
+
 def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], legend: str) -> None:
     mesh = axes.pcolormesh(values, cmap="Blues", vmin=0, rasterized=values.size > 1500)
     axes.figure.colorbar(mesh, label=legend, shrink=0.85).outline.set_visible(False)
-    printable = ["".join(filter(str.isprintable, name))[:30] for name in names]
+    printable = list(map(legible, names))
     for axis, labels in ((axes.xaxis, list(map(str, range(values.shape[1])))), (axes.yaxis, printable)):
         step = -(-len(labels) // (_MOST_TICKS if axis is axes.yaxis and labels[0] != "0" else 15))
         axis.set_ticks(np.arange(len(labels))[::step] + 0.5, labels[::step])
@@ -106,7 +110,7 @@ def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], legend: str
 
 
 @contextmanager
-def _axes(width: float, height: float) -> Iterator[Any]:
+def axes_of(width: float, height: float) -> Iterator[Any]:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -115,7 +119,7 @@ def _axes(width: float, height: float) -> Iterator[Any]:
         yield Figure((width, height), layout="constrained").subplots()
 
 
-def _svg(axes: Any) -> bytes:
+def svg(axes: Any) -> bytes:
     file = io.BytesIO()
     axes.figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None}, dpi=150)
     return file.getvalue()

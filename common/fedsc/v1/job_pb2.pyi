@@ -69,7 +69,7 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     SITE_STATUS_FEATURES_DIFFER: _SiteStatus.ValueType  # 5
     """The site's features are not the job's."""
     SITE_STATUS_DATA_CHANGED: _SiteStatus.ValueType  # 6
-    """The file changed after its summary was made."""
+    """The file changed after its summary, or the labels to be profiled, were made."""
     SITE_STATUS_OVER_LIMIT: _SiteStatus.ValueType  # 7
     """The summary is over a limit of the coordinator."""
     SITE_STATUS_DISK_FULL: _SiteStatus.ValueType  # 8
@@ -96,6 +96,22 @@ class _SiteStatusEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_SiteStatus
     """The upload is larger than the policy allows."""
     SITE_STATUS_DROPPED: _SiteStatus.ValueType  # 19
     """Set by the coordinator: the site missed a round's deadline, and is not drawn until it reports again."""
+    SITE_STATUS_POLICY_COLUMNS: _SiteStatus.ValueType  # 20
+    """The policy does not list a column of the profile, or does not allow its markers or its smallest cell."""
+    SITE_STATUS_POLICY_PARTNERS: _SiteStatus.ValueType  # 21
+    """The secure sum has too few sites for the policy, or one that the site cannot vouch for."""
+    SITE_STATUS_NO_LABELS: _SiteStatus.ValueType  # 22
+    """The site holds no labels of the job to be profiled."""
+    SITE_STATUS_MISSING_COLUMN: _SiteStatus.ValueType  # 23
+    """The file lacks a column of the profile."""
+    SITE_STATUS_NOT_A_NUMBER: _SiteStatus.ValueType  # 24
+    """A column holds text where a number belongs."""
+    SITE_STATUS_OVERFLOW: _SiteStatus.ValueType  # 25
+    """A value is too large for a secure sum."""
+    SITE_STATUS_TOO_MANY_LEVELS: _SiteStatus.ValueType  # 26
+    """A column of text has too many different values, or too long a one, for a category."""
+    SITE_STATUS_OUTCOME_IS_FEATURE: _SiteStatus.ValueType  # 27
+    """The outcome or its time was a feature of the clustering."""
 
 class SiteStatus(_SiteStatus, metaclass=_SiteStatusEnumTypeWrapper):
     """All that a site says about its progress. It sends no free text, since an error can quote a cell."""
@@ -112,7 +128,7 @@ SITE_STATUS_BAD_DATA: SiteStatus.ValueType  # 4
 SITE_STATUS_FEATURES_DIFFER: SiteStatus.ValueType  # 5
 """The site's features are not the job's."""
 SITE_STATUS_DATA_CHANGED: SiteStatus.ValueType  # 6
-"""The file changed after its summary was made."""
+"""The file changed after its summary, or the labels to be profiled, were made."""
 SITE_STATUS_OVER_LIMIT: SiteStatus.ValueType  # 7
 """The summary is over a limit of the coordinator."""
 SITE_STATUS_DISK_FULL: SiteStatus.ValueType  # 8
@@ -139,11 +155,27 @@ SITE_STATUS_POLICY_SIZE: SiteStatus.ValueType  # 18
 """The upload is larger than the policy allows."""
 SITE_STATUS_DROPPED: SiteStatus.ValueType  # 19
 """Set by the coordinator: the site missed a round's deadline, and is not drawn until it reports again."""
+SITE_STATUS_POLICY_COLUMNS: SiteStatus.ValueType  # 20
+"""The policy does not list a column of the profile, or does not allow its markers or its smallest cell."""
+SITE_STATUS_POLICY_PARTNERS: SiteStatus.ValueType  # 21
+"""The secure sum has too few sites for the policy, or one that the site cannot vouch for."""
+SITE_STATUS_NO_LABELS: SiteStatus.ValueType  # 22
+"""The site holds no labels of the job to be profiled."""
+SITE_STATUS_MISSING_COLUMN: SiteStatus.ValueType  # 23
+"""The file lacks a column of the profile."""
+SITE_STATUS_NOT_A_NUMBER: SiteStatus.ValueType  # 24
+"""A column holds text where a number belongs."""
+SITE_STATUS_OVERFLOW: SiteStatus.ValueType  # 25
+"""A value is too large for a secure sum."""
+SITE_STATUS_TOO_MANY_LEVELS: SiteStatus.ValueType  # 26
+"""A column of text has too many different values, or too long a one, for a category."""
+SITE_STATUS_OUTCOME_IS_FEATURE: SiteStatus.ValueType  # 27
+"""The outcome or its time was a feature of the clustering."""
 Global___SiteStatus: _TypeAlias = SiteStatus  # noqa: Y015
 
 @_typing.final
 class Task(_message.Message):
-    """What a job asks of each site. It never holds the job's seed, nor the names of other sites."""
+    """What a job asks of each site. It never holds the job's seed, and only a profile names other sites."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

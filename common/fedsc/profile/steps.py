@@ -1,0 +1,170 @@
+"""A whole profile on one page.
+
+    sites:        survey --+              +-- tally --+
+    coordinator:           total -> plan -+           total -> tables
+
+Both totals are secure sums. The simulator and the network run these same steps.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fedsc.privacy.secure_sums import Layout, Values
+from fedsc.privacy.suppression import hidden_in_lines, is_small
+from fedsc.profile import stratified
+from fedsc.profile.cohort import Cohort
+from fedsc.profile.columns import Totals
+from fedsc.profile.markers import Features, markers_from
+from fedsc.profile.results import ComparisonLine, ProfileResult, SurvivalLine, Tables, cell
+from fedsc.profile.settings import MIN_PARTNERS, ProfileSettings
+from fedsc.profile.survey import Plan, moments_in, plan_from, survey, survey_layout
+from fedsc.profile.survival import curve
+from fedsc.profile.tally import tally, tally_layout
+from fedsc.words import counted, listed
+
+#: Cochran's rule for when the chi-square distribution is a fair approximation.
+_LEAST_EXPECTED = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """What all sites and the coordinator agree on."""
+
+    settings: ProfileSettings
+    sites: tuple[str, ...]
+    n_clusters: int
+    features: Features
+    #: Of the clusters, if they have any.
+    names: tuple[str, ...] = ()
+
+    def layout(self, plan: Plan | None) -> Layout:
+        """Of the survey, or with a plan of the tally."""
+        if plan is None:
+            return survey_layout(self.settings, self.n_clusters)
+        return tally_layout(self.settings, plan, self.n_clusters, self.features)
+
+    def terms(self, cohort: Cohort, plan: Plan | None) -> bytes:
+        """One site's part of a sum, before its masks."""
+        if plan is None:
+            values = survey(cohort, self.n_clusters)
+        else:
+            values = tally(self.settings, plan, self.n_clusters, cohort)
+        return self.layout(plan).encode(values, len(self.sites))
+
+    def result(
+        self, surveyed: Values, plan: Plan, tallied: Values, features: Iterable[str] | None
+    ) -> ProfileResult:
+        settings, sizes, least = self.settings, surveyed["sizes"], self.settings.min_cell
+        hidden_sizes = hidden_in_lines(sizes[None], is_small(sizes, least)[None], least)[0]
+        columns = [
+            Totals(
+                name=name,
+                plan=plan.columns[place],
+                moments=moments_in(surveyed, place),
+                counts=tallied[f"counts {place}"],
+                sizes=sizes,
+                hidden_sizes=hidden_sizes,
+                least=least,
+            )
+            for place, name in enumerate(settings.columns)
+        ]
+        described = columns[: len(settings.describe)]
+        outcome = None if (place := settings.place(settings.outcome)) is None else columns[place]
+        tables = Tables(
+            settings=settings,
+            sites=self.sites,
+            names=self.names,
+            logged=self.features.logged,
+            event=(outcome.plan.classes or ())[plan.event] if outcome and settings.time else None,
+            sizes=tuple(map(cell, sizes, hidden_sizes)),
+            columns=tuple(line for column in columns for line in column.lines()),
+            tests=(*_tests(described), *([_outcome_test(outcome, plan, tallied)] if outcome else [])),
+            outcome=tuple(outcome.estimates()) if outcome else (),
+            survival=_curves(outcome, plan, tallied) if outcome and settings.time else (),
+            warnings=self._warnings(surveyed, described),
+        )
+        if not settings.markers:
+            return ProfileResult(tables)
+        features = tuple(features or (f"feature {place + 1}" for place in range(self.features.count)))
+        return ProfileResult(tables, markers_from(tallied, sizes, hidden_sizes, features, least))
+
+    def _warnings(self, surveyed: Values, described: list[Totals]) -> tuple[str, ...]:
+        found = []
+        if described or self.settings.markers:
+            found.append(
+                "P values on the very features that were clustered are optimistic: the clusters were chosen "
+                "to differ in them. Use those p values only to rank."
+            )
+        if sparse := [column.name for column in described if _is_sparse(column)]:
+            found.append(
+                f"Over a fifth of the expected counts are under {_LEAST_EXPECTED} for {listed(sparse)}, so "
+                "the chi-square test is rough there."
+            )
+        if surveyed["repeats"][0]:
+            found.append("Some people have several rows. Each counts once, by their first labelled row.")
+        if len(self.sites) < MIN_PARTNERS:
+            found.append(f"Totals over {counted(len(self.sites), 'site')} do not hide a site's own figures.")
+        return tuple(found)
+
+
+def simulate(study: Study, cohorts: Mapping[str, Cohort], features: Iterable[str] | None) -> ProfileResult:
+    """Masks cancel to the last bit, so leaving them out gives the network's very figures."""
+
+    def total(plan: Plan | None) -> Values:
+        return study.layout(plan).total(study.terms(cohorts[site], plan) for site in study.sites)
+
+    surveyed = total(None)
+    plan = plan_from(study.settings, surveyed)
+    result = study.result(surveyed, plan, total(plan), features)
+    return replace(result, tables=result.tables.model_copy(update={"simulated": True}))
+
+
+def _tests(described: list[Totals]) -> list[ComparisonLine]:
+    from scipy.stats import false_discovery_control
+
+    tests = [column.test() for column in described]
+    adjusted = np.array([verdict.p for _, verdict in tests])
+    if (known := ~np.isnan(adjusted)).any():
+        adjusted[known] = false_discovery_control(adjusted[known])
+    return [_line(column, *test, p) for column, test, p in zip(described, tests, adjusted, strict=True)]
+
+
+def _outcome_test(outcome: Totals, plan: Plan, tallied: Values) -> ComparisonLine:
+    if plan.times:
+        return _line(outcome, "stratified log-rank", stratified.score_test(tallied))
+    if outcome.plan.classes is None:
+        return _line(
+            outcome, "stratified anova", stratified.anova_test(tallied, int(outcome.moments.n.sum()))
+        )
+    return _line(outcome, "cochran-mantel-haenszel", stratified.score_test(tallied))
+
+
+def _line(column: Totals, test: str, verdict: stratified.Verdict, adjusted: float = np.nan) -> ComparisonLine:
+    # Over a few rows, a statistic is next to the rows themselves.
+    few = is_small(column.table[:, :-1].sum(), column.least)
+    return ComparisonLine(
+        column=column.name,
+        test=test,
+        statistic=cell(verdict.statistic, few),
+        p=cell(verdict.p, few),
+        df=verdict.df,
+        p_adjusted=cell(adjusted, few and not np.isnan(adjusted)),
+    )
+
+
+def _curves(outcome: Totals, plan: Plan, tallied: Values) -> tuple[SurvivalLine, ...]:
+    parts = zip(tallied["events"], tallied["exits"], outcome.sizes, outcome.hidden, strict=True)
+    return tuple(
+        line
+        for label, (events, exits, size, hidden) in enumerate(parts)
+        for line in curve(label, plan.times, events, exits, size, outcome.least, counts=not hidden.any())
+    )
+
+
+def _is_sparse(column: Totals) -> bool:
+    if column.plan.levels is None:
+        return False
+    expected = np.outer(column.counts.sum(axis=1), column.counts.sum(axis=0)) / max(column.counts.sum(), 1)
+    return bool(5 * ((expected > 0) & (expected < _LEAST_EXPECTED)).sum() > (expected > 0).sum())

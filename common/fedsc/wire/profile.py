@@ -1,0 +1,91 @@
+"""What travels in a profile, beside the masked sums, which are bare limbs."""
+
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, Field, TypeAdapter
+
+from fedsc.errors import InputError
+from fedsc.io.limits import MAX_FEATURES
+from fedsc.profile.markers import Markers
+from fedsc.profile.results import ProfileResult, Tables
+from fedsc.profile.survey import Plan
+
+Key = Annotated[bytes, Field(min_length=32, max_length=32)]
+Signature = Annotated[bytes, Field(max_length=2048)]
+_NAMES = TypeAdapter(tuple[str, ...])
+
+
+class Message(BaseModel, frozen=True, extra="forbid", ser_json_bytes="base64", val_json_bytes="base64"):
+    version: Literal[1] = 1
+
+    def encode(self) -> bytes:
+        return self.model_dump_json().encode()
+
+    @classmethod
+    def decode(cls, data: bytes) -> Self:
+        try:
+            return cls.model_validate_json(data)
+        except ValueError:
+            raise InputError("A message of the profile is malformed, or of a newer fedsc.") from None
+
+
+class KeyOffer(Message, frozen=True):
+    """A site's first upload."""
+
+    site: Annotated[str, Field(max_length=64)]
+    #: X25519, for this job alone.
+    key: Key
+    #: Ed25519. It outlives certificates, which are renewed, so its fingerprint is what a policy pins.
+    identity: Key
+    identity_signature: Signature
+    #: PEM. Empty with --insecure.
+    certificate: Annotated[str, Field(max_length=20_000)] = ""
+    certificate_signature: Signature = b""
+    #: For markers, from the first site alone, where the job lists none.
+    features: Annotated[tuple[str, ...], Field(max_length=MAX_FEATURES)] = ()
+
+
+class Briefing(Message, frozen=True):
+    """What every site gets before a sum."""
+
+    offers: tuple[KeyOffer, ...]
+    #: None before the first.
+    plan: Plan | None = None
+
+
+class Progress(Message, frozen=True):
+    """What the coordinator keeps between steps."""
+
+    briefing: Briefing
+    features: tuple[str, ...]
+    #: The first sum's total.
+    surveyed: bytes = b""
+
+
+def encode_profile(result: ProfileResult) -> bytes:
+    from safetensors.numpy import save
+
+    texts = {"tables": result.tables.model_dump_json().encode()}
+    arrays = {}
+    if result.markers:
+        texts["features"] = _NAMES.dump_json(result.markers.features)
+        arrays = {name: np.ascontiguousarray(array) for name, array in result.markers.arrays().items()}
+    return bytes(save(arrays | {name: np.frombuffer(text, np.uint8) for name, text in texts.items()}))
+
+
+def decode_profile(data: bytes) -> ProfileResult:
+    from safetensors import SafetensorError
+    from safetensors.numpy import load
+
+    try:
+        arrays = load(data)
+        tables = Tables.model_validate_json(arrays.pop("tables").tobytes())
+        if not arrays:
+            return ProfileResult(tables)
+        features = _NAMES.validate_json(arrays.pop("features").tobytes())
+        if any(array.shape != (len(tables.sizes), len(features)) for array in arrays.values()):
+            raise ValueError
+        return ProfileResult(tables, Markers(features=features, **arrays))
+    except (SafetensorError, ValueError, KeyError, TypeError):
+        raise InputError("The profile's result is malformed, or of a newer fedsc.") from None
