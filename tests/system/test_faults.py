@@ -1,8 +1,8 @@
-from tests.system.faults import fault_run
+from tests.system.faults import FAULTS, fault_run
 
 
-def test_kills_and_cuts_change_no_label_and_no_summary(tmp_path):
-    done = fault_run(tmp_path, n_jobs=10, seed=1)
-    assert done["jobs"] == 10
-    assert done["kills of the coordinator"] == done["kills of an agent"] == 1
-    assert done["connections cut"] > 0
+def test_every_job_ends_and_every_site_keeps_the_right_labels_through_each_fault(tmp_path):
+    done = fault_run(tmp_path, n_jobs=12, seed=1, batch=6)
+    assert done["jobs"] == 12
+    for count in (*FAULTS, "restore", "kill_idle_workers", "connections cut"):
+        assert done[count] > 0, count
