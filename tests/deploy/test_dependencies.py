@@ -4,8 +4,10 @@ import sys
 import tomllib
 from importlib.metadata import packages_distributions
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from tests.deploy.machines import DEPLOY, ROOT
 
@@ -50,11 +52,30 @@ def test_the_tests_import_only_what_is_declared():
     assert imported([ROOT / "tests", DEPLOY]) - declared(*EXTRAS) == set()
 
 
-def test_the_lock_meets_every_requirement():
-    pinned = dict(re.findall(r"^([\w.-]+)==(\S+)", LOCK, re.M))
+def pinned_for(platform, machine):
+    there = {"sys_platform": platform, "platform_machine": machine}
+    pins = map(Requirement, re.findall(r"^(\w.*) \\$", LOCK, re.M))
+    return {
+        pin.name: Version(str(pin.specifier).removeprefix("=="))
+        for pin in pins
+        if pin.marker is None or pin.marker.evaluate(there)
+    }
+
+
+@pytest.mark.parametrize(
+    "target", [("linux", "x86_64"), ("darwin", "arm64"), ("darwin", "x86_64"), ("win32", "AMD64")]
+)
+def test_the_lock_meets_every_requirement(target):
+    pinned = pinned_for(*target)
     for requirement in REQUIRED:
         version = pinned.get(canonicalize_name(requirement.name))
         assert version and version in requirement.specifier, f"{requirement}: run make lock"
+
+
+def test_the_lock_gives_intel_macs_releases_that_have_wheels_for_them():
+    pinned = pinned_for("darwin", "x86_64")
+    for name, first_without in {"cryptography": "49", "llvmlite": "0.46", "numba": "0.63"}.items():
+        assert pinned[name] < Version(first_without)
 
 
 def test_the_lock_has_a_hash_for_every_package_and_names_no_index():
