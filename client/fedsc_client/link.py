@@ -46,6 +46,7 @@ class Notice:
 class Link:
     def __init__(self, route: Route, site: str) -> None:
         self._channel = route.open()
+        self.credential = route.credential
         self._stub = SiteServiceStub(self._channel)
         self._metadata = () if route.credential else ((NAME_KEY, site.encode()),)
         #: The last answer to `hello`, which has the coordinator's limits.

@@ -39,30 +39,12 @@ class Gate:
         The ledger and the audit log have it on disk first, so a crash can only count too much. `run` names
         the computation that made `payload`. Without it, the bytes stand for it.
         """
-        policy, records = self.policy(), self._records
-        policy.check_terms(task)
-        policy.check_size(len(payload))
-        digest, terms = hashlib.sha256(payload).hexdigest(), task.to_message().SerializeToString()
-        cost = task.kind.cost()
-        key = hashlib.sha256(job.id.encode() + terms).hexdigest() if cost.per_job else digest
-        charged = key if cost.per_job else run or key
+        records, cost, digest = self._records, task.kind.cost(), hashlib.sha256(payload).hexdigest()
+        charged = self.admit(job, task, len(payload), run, digest=digest)
+        if cost.free_summary and part == "summary":
+            records.audit.append("offered", job=job.name, job_id=job.id, sha256=digest, bytes=len(payload))
+            return send()
         fresh = not records.ledger.holds(task.dataset, charged)
-        if fresh:
-            self.check_budget(task)
-
-        source = self._datasets.source(task.dataset, policy.person_column).model_dump_json()
-        asked = Standing.PENDING if policy.require_approval else Standing.ALLOWED
-        request = records.requests.enter(Request(job.id, job.name, terms, source, key, len(payload), asked))
-        if request.standing == Standing.REJECTED:
-            raise JobProblem(
-                job_pb2.SITE_STATUS_REJECTED,
-                f"It was rejected at this site. To take part after all: fedsc site approve {job.name}",
-            )
-        if request.standing == Standing.PENDING:
-            raise AwaitingApproval(
-                f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
-            )
-
         records.ledger.charge(task.dataset, charged, cost.rho)
         records.audit.append(
             "released",
@@ -79,6 +61,33 @@ class Gate:
             rho=cost.rho,
         )
         return send()
+
+    def admit(self, job: Notice, task: Task, size: int, run: str, *, digest: str = "", ask: str = "") -> str:
+        """Raise unless an upload may leave. Gives the key that the ledger would charge, and spends nothing.
+
+        `ask` is a reason to wait for a person's approval, though the policy may want none.
+        """
+        policy, records, cost = self.policy(), self._records, task.kind.cost()
+        policy.check_terms(task)
+        policy.check_size(size)
+        terms = task.to_message().SerializeToString()
+        key = hashlib.sha256(job.id.encode() + terms + run.encode()).hexdigest() if cost.per_job else digest
+        charged = key if cost.per_job else run or key
+        if not records.ledger.holds(task.dataset, charged):
+            self.check_budget(task)
+
+        source = self._datasets.source(task.dataset, policy.person_column).model_dump_json()
+        asked = Standing.PENDING if policy.require_approval or ask else Standing.ALLOWED
+        request = records.requests.enter(Request(job.id, job.name, terms, source, key, size, asked))
+        if request.standing == Standing.REJECTED:
+            raise JobProblem(
+                job_pb2.SITE_STATUS_REJECTED,
+                f"It was rejected at this site. To take part after all: fedsc site approve {job.name}",
+            )
+        if request.standing == Standing.PENDING:
+            text = f"Waiting for approval. See `fedsc site preview {job.name}`, then approve or reject it."
+            raise AwaitingApproval(f"{text} {ask}".strip())
+        return charged
 
     def check_budget(self, task: Task) -> None:
         self.policy().check_budget(task, self._records.ledger.spent().get(task.dataset, Spent()))

@@ -5,6 +5,9 @@ import zlib
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+import numpy as np
+
+from fedsc.arrays import Ints
 from fedsc.storage.database import Damaged, Database, insertion
 
 #: Append only: a database's version is how many of these it has had.
@@ -24,6 +27,12 @@ MIGRATIONS = (
     ALTER TABLE summaries ADD COLUMN run TEXT NOT NULL DEFAULT '';
     ALTER TABLE summaries ADD COLUMN n_rows INTEGER NOT NULL DEFAULT 0;
     ALTER TABLE summaries ADD COLUMN crc INTEGER
+    """,
+    """
+    CREATE TABLE labels (job TEXT PRIMARY KEY, rows TEXT NOT NULL, labels BLOB NOT NULL);
+    CREATE TABLE pledges (
+        subject TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (subject, name)
+    )
     """,
 )
 _CURE = "Remove it. Results and the ledger are kept, and each later summary is a fresh release."
@@ -95,6 +104,28 @@ class SiteState(Database):
 
     def mark_sent(self, job_id: str, sent: Sent) -> None:
         self._run(*insertion("REPLACE", "sent", job=job_id, **vars(sent)))
+
+    def keep_labels(self, job_id: str, rows: str, labels: Ints) -> None:
+        """For a profile. `rows` is the digest of the rows that were labelled."""
+        packed = zlib.compress(labels.astype("<i4").tobytes(), 1)
+        self._run(*insertion("REPLACE", "labels", job=job_id, rows=rows, labels=packed))
+
+    def labels(self, job_id: str) -> tuple[str, Ints] | None:
+        for rows, packed in self._run("SELECT rows, labels FROM labels WHERE job = ?", job_id):
+            try:
+                return rows, np.frombuffer(zlib.decompress(packed), "<i4")
+            except zlib.error:
+                raise Damaged(self._path, _CURE) from None
+        return None
+
+    def pledge(self, subject: str, name: str, value: bytes) -> bytes:
+        """Gives the first value that was ever pledged under this name."""
+        self._run(*insertion("INSERT OR IGNORE", "pledges", subject=subject, name=name, value=value))
+        return self.pledges(subject)[name]
+
+    def pledges(self, subject: str) -> dict[str, bytes]:
+        sql = "SELECT name, value FROM pledges WHERE subject = ? ORDER BY rowid"
+        return {row["name"]: row["value"] for row in self._run(sql, subject)}
 
     def finished(self) -> list[str]:
         return [row[0] for row in self._run("SELECT job FROM finished")]

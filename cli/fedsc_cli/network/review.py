@@ -1,4 +1,4 @@
-"""`fedsc site pending / preview / approve / reject / ledger`. None of them uses the network."""
+"""`fedsc site pending / preview / approve / reject / ledger / fingerprint`. None of them uses the network."""
 
 import getpass
 import json
@@ -170,6 +170,15 @@ def ledger(state: State = None, name: Name = None, policy: PolicyPath = None, as
         typer.echo("; ".join(parts) + ".")
     if not spent:
         typer.echo("Nothing has been released.")
+
+
+@app.command(rich_help_panel=_PANEL)
+def fingerprint(state: State = None, name: Name = None) -> None:
+    """Print what other sites put under `partners` in their policy, to pin this one."""
+    from fedsc_client.partners import own_fingerprint
+
+    with _records(state, name) as records:
+        typer.echo(own_fingerprint(records.state))
 
 
 def _decide(job: str, state: Path | None, name: str | None, *, approved: bool) -> "Request":

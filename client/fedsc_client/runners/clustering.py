@@ -80,6 +80,7 @@ class ClusteringRunner(Runner):
             raise _malformed("It does not label each local cluster once.")
 
         labelling, model = relabel(table.rows, local, assignment)
+        self.state.keep_labels(job.id, data.digest, labelling.labels)
         with self.writing(job, task, ENDINGS, data) as stem:
             labels, *_ = write_site_outputs(
                 self.out,

@@ -145,7 +145,7 @@ class Runner(ABC):
             log.info("The job takes no more summaries. Labels will still come.", extra={"job": job.name})
         return size
 
-    def send_update(self, link: Link, job: Notice, task: Task, update: bytes) -> int:
+    def send_update(self, link: Link, job: Notice, task: Task, update: bytes, run: str = "") -> int:
         """Answer the present round, and never in two different ways. Gives the bytes sent."""
         number, about = job.update.round, {"job": job.name}
         header = SummaryHeader(job_id=job.id, summary=announce(update), round=number)
@@ -168,7 +168,12 @@ class Runner(ABC):
 
         _check_limits(link, size=len(update))
         with _refusals():
-            return self.gate.release(job, task, update, send, part=f"round {number}")
+            return self.gate.release(job, task, update, send, part=f"round {number}", run=run)
+
+    def check_size(self, link: Link, size: int) -> None:
+        """For an upload that is yet to be made."""
+        self.gate.policy().check_size(size)
+        _check_limits(link, size=size)
 
 
 def _check_limits(link: Link, **counts: int) -> None:

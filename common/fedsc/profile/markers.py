@@ -1,7 +1,6 @@
 """Markers: each cluster against the rest, feature by feature, by Welch's t-test."""
 
-from dataclasses import dataclass
-from dataclasses import fields as fields_of
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -42,9 +41,7 @@ class Markers:
     hidden_test: Mask
 
     def arrays(self) -> dict[str, Any]:
-        return {
-            field.name: getattr(self, field.name) for field in fields_of(self) if field.name != "features"
-        }
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "features"}
 
     def ranked(self, cluster: int) -> Ints:
         """The features, from the one that is most surely higher in the cluster."""
@@ -61,7 +58,7 @@ class Markers:
         return Markers(features=tuple(self.features[place] for place in kept), **arrays)
 
 
-def fields(n_clusters: int, features: Features) -> dict[str, tuple[Format, tuple[int, ...]]]:
+def marker_fields(n_clusters: int, features: Features) -> dict[str, tuple[Format, tuple[int, ...]]]:
     form = _LOGGED if features.logged else REAL
     forms = {"expressing": COUNT, "marker sums": form, "marker squares": form}
     forms |= {} if features.logged else {"gaps": COUNT}
@@ -73,7 +70,8 @@ def terms(rows: Rows, labels: Ints, n_clusters: int) -> Values:
     from scipy.sparse import csr_array
 
     found = {
-        name: np.zeros((n_clusters, rows.shape[1])) for name in fields(0, Features(count=0, logged=False))
+        name: np.zeros((n_clusters, rows.shape[1]))
+        for name in marker_fields(0, Features(count=0, logged=False))
     }
     for block in blocks(rows):
         used = np.flatnonzero(labels[block] >= 0)

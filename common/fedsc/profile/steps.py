@@ -16,7 +16,7 @@ from fedsc.privacy.suppression import hidden_in_lines, is_small
 from fedsc.profile import stratified
 from fedsc.profile.cohort import Cohort
 from fedsc.profile.columns import Totals
-from fedsc.profile.markers import Features, markers_from
+from fedsc.profile.markers import Features, marker_fields, markers_from
 from fedsc.profile.results import ComparisonLine, ProfileResult, SurvivalLine, Tables, cell
 from fedsc.profile.settings import MIN_PARTNERS, ProfileSettings
 from fedsc.profile.survey import Plan, moments_in, plan_from, survey, survey_layout
@@ -44,6 +44,12 @@ class Study:
         if plan is None:
             return survey_layout(self.settings, self.n_clusters)
         return tally_layout(self.settings, plan, self.n_clusters, self.features)
+
+    @property
+    def least_bytes(self) -> int:
+        """What is known of the larger sum's size before there is a plan."""
+        wide = marker_fields(self.n_clusters, self.features) if self.settings.markers else {}
+        return max(self.layout(None).n_bytes, Layout(wide).n_bytes)
 
     def terms(self, cohort: Cohort, plan: Plan | None) -> bytes:
         """One site's part of a sum, before its masks."""

@@ -32,7 +32,7 @@ def tally_layout(
         else:
             size *= max(len(classes) - 1, 0)
         fields |= {"score": (form, (size,)), "variance": (REAL, (size, size))}
-    return Layout(fields | (markers.fields(n_clusters, features) if settings.markers else {}))
+    return Layout(fields | (markers.marker_fields(n_clusters, features) if settings.markers else {}))
 
 
 def tally(settings: ProfileSettings, plan: Plan, n_clusters: int, cohort: Cohort) -> Values:

@@ -1,0 +1,190 @@
+"""The runner of profile jobs: a key up, two masked sums up, the tables down."""
+
+import hashlib
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from fedsc.errors import InputError
+from fedsc.jobs import Profile, Task
+from fedsc.privacy.secure_sums import Overflow
+from fedsc.profile.cohort import Cohort, MissingColumn, NotANumber, OutcomeIsFeature, TooManyLevels
+from fedsc.profile.reading import read_again
+from fedsc.storage.atomic import write_text
+from fedsc.storage.stamps import require_unchanged
+from fedsc.v1 import job_pb2
+from fedsc.wire.profile import Briefing, decode_profile
+from fedsc_client.datasets import Datasets, Prepared, Source
+from fedsc_client.link import Link, Notice
+from fedsc_client.partners import Partnership
+from fedsc_client.problems import JobProblem
+from fedsc_client.records import Records
+from fedsc_client.requests import Request
+from fedsc_client.runners.runner import Runner
+from fedsc_client.state import SiteState
+
+log = logging.getLogger(__name__)
+
+_ENDING = ".profile.html"
+_CODES: dict[type[InputError], job_pb2.SiteStatus.ValueType] = {
+    MissingColumn: job_pb2.SITE_STATUS_MISSING_COLUMN,
+    NotANumber: job_pb2.SITE_STATUS_NOT_A_NUMBER,
+    Overflow: job_pb2.SITE_STATUS_OVERFLOW,
+    TooManyLevels: job_pb2.SITE_STATUS_TOO_MANY_LEVELS,
+    OutcomeIsFeature: job_pb2.SITE_STATUS_OUTCOME_IS_FEATURE,
+}
+
+
+class ProfileRunner(Runner):
+    def contribute(self, link: Link, job: Notice, task: Task) -> int:
+        if job.update.summary_sha256 and not job.update.HasField("round"):
+            # It takes back any trouble that has passed, for which the sums would leave this site out.
+            link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
+            return 0
+        policy, partnership = (
+            self.gate.policy(),
+            Partnership(self.site, self.state, link.credential, job, task),
+        )
+        policy.check_terms(task)
+        partnership.check_names(policy)
+        data = self.prepared(job, task)
+        with _coded():
+            cohort = _cohort(self.state, task, data)
+            if job.update.HasField("round"):
+                return self._send_sum(link, partnership, data, cohort)
+            return self._send_key(link, partnership, data, cohort)
+
+    def _send_key(self, link: Link, partnership: Partnership, data: Prepared, cohort: Cohort) -> int:
+        job, task = partnership.job, partnership.task
+        kind = _kind(task)
+        # Better to refuse now than after the other sites have spent a release.
+        study = kind.study(task, data.table.n_features)
+        self.check_size(link, study.least_bytes)
+        study.terms(cohort, None)
+        offer = partnership.offer()
+        if kind.settings.markers and self.site == kind.partners[0] and not task.feature_names():
+            offer = offer.model_copy(update={"features": data.table.features or ()})
+        self._admit(job, task, cohort, study.least_bytes)
+        return self.send_summary(link, job, task, offer.encode(), data.features, cohort.digest())
+
+    def _send_sum(self, link: Link, partnership: Partnership, data: Prepared, cohort: Cohort) -> int:
+        job, task, policy = partnership.job, partnership.task, self.gate.policy()
+        kind, number = _kind(task), job.update.round
+        study, briefing = kind.study(task, data.table.n_features), _briefing(job, kind)
+        partnership.check_offers(briefing, policy)
+        layout = study.layout(briefing.plan)
+        self.check_size(link, layout.n_bytes)
+        self._admit(job, task, cohort, layout.n_bytes)
+        if not self._is_first(job, "cohort", cohort.digest().encode()):
+            raise JobProblem(
+                job_pb2.SITE_STATUS_DATA_CHANGED,
+                "The data changed after the profile's first sum. Have the job created again.",
+            )
+        update = partnership.mask(layout, study.terms(cohort, briefing.plan), briefing)
+        # A second answer would be a release that nobody counted, and under the same masks would undo them.
+        if not self._is_first(job, f"round {number}", update):
+            raise _malformed("It asks again for a sum that this site has sent, and on other terms.")
+        self.state.pledge(_labelling(task, cohort), " ".join(kind.partners), job.name.encode())
+        return self.send_update(link, job, task, update, cohort.digest())
+
+    def _is_first(self, job: Notice, name: str, value: bytes) -> bool:
+        digest = hashlib.sha256(value).digest()
+        return self.state.pledge(job.id, name, digest) == digest
+
+    def _admit(self, job: Notice, task: Task, cohort: Cohort, size: int) -> None:
+        self.gate.admit(job, task, size, cohort.digest(), ask=_other_partners(self.state, task, cohort))
+
+    def conclude(self, job: Notice, task: Task) -> None:
+        from fedsc.report.profile_page import profile_page
+
+        if self.is_written(job, task, _ENDING):
+            return
+        try:
+            page = profile_page(decode_profile(job.assignment), job.name)
+        except InputError as error:
+            raise _malformed(str(error)) from None
+        with self.writing(job, task, [_ENDING]) as stem:
+            write_text(path := self.out / f"{stem}{_ENDING}", page)
+        log.info("Wrote the profile to %s.", path, extra={"job": job.name})
+
+    @staticmethod
+    def preview(records: Records, request: Request, folder: Path) -> str:
+        from fedsc_client.profile_preview import show_profile
+
+        task, source = request.task, Source.model_validate_json(request.source)
+        data = Datasets({task.dataset: source.path}, source.options).prepared(task, source.person_column)
+        cohort = _cohort(records.state, task, data)
+        text = show_profile(_kind(task), task, data.table, cohort, folder / f"{request.name}.preview.html")
+        return "\n".join([text, _other_partners(records.state, task, cohort)]).strip()
+
+
+def _kind(task: Task) -> Profile:
+    assert isinstance(task.kind, Profile)
+    return task.kind
+
+
+def _cohort(state: SiteState, task: Task, data: Prepared) -> Cohort:
+    kind = _kind(task)
+    fetch = f"stop the agent and run `fedsc site fetch {kind.source}`"
+    if (kept := state.labels(kind.source_id)) is None:
+        text = f"This site holds no labels of job {kind.source}. To get them, {fetch}."
+        raise JobProblem(job_pb2.SITE_STATUS_NO_LABELS, text)
+    rows, labels = kept
+    if rows != data.digest:
+        raise JobProblem(
+            job_pb2.SITE_STATUS_DATA_CHANGED,
+            f"The rows, or the policy's person_column, have changed since job {kind.source} labelled them. "
+            f"Put them back. Or, to label them as they are now, {fetch}.",
+        )
+    if labels.max() >= kind.n_clusters:
+        raise _malformed(f"It has fewer clusters than job {kind.source}.")
+    assert data.table.path is not None
+    try:
+        own = read_again(kind.settings, data.table, data.recipe)
+    finally:
+        require_unchanged(data.table.path, data.stamp)
+    return own.cohort(labels, data.people)
+
+
+def _labelling(task: Task, cohort: Cohort) -> str:
+    """The same for the same clusters, whatever job found them and however it numbered them."""
+    _, first, which = np.unique(cohort.labels, return_index=True, return_inverse=True)
+    return f"{task.dataset} {hashlib.sha256(first[which].astype(np.int64).tobytes()).hexdigest()}"
+
+
+def _other_partners(state: SiteState, task: Task, cohort: Cohort) -> str:
+    """Why a person must approve the job, if its totals could be taken from an earlier one's."""
+    earlier = state.pledges(_labelling(task, cohort))
+    if not earlier or " ".join(_kind(task).partners) in earlier:
+        return ""
+    return (
+        f"These labels have been summed over other sites, in job {next(iter(earlier.values())).decode()}. "
+        "The difference between two totals gives away the sites that only one of them has."
+    )
+
+
+def _briefing(job: Notice, kind: Profile) -> Briefing:
+    try:
+        briefing = Briefing.decode(job.assignment)
+    except InputError as error:
+        raise _malformed(str(error)) from None
+    planned = None if briefing.plan is None else len(briefing.plan.columns)
+    if (job.update.round, planned) not in ((1, None), (2, len(kind.settings.columns))):
+        raise _malformed("Its plan does not fit the job.")
+    return briefing
+
+
+@contextmanager
+def _coded() -> Iterator[None]:
+    try:
+        yield
+    except tuple(_CODES) as error:
+        raise JobProblem(_CODES[type(error)], str(error)) from None
+
+
+def _malformed(fault: str) -> JobProblem:
+    text = f"What the coordinator sent for the profile cannot be used. {fault} Tell the operator."
+    return JobProblem(job_pb2.SITE_STATUS_UNSUPPORTED, text)
