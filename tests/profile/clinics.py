@@ -1,6 +1,5 @@
 """Clinics with made-up patients, and a consortium of their agents."""
 
-import io
 import itertools
 from contextlib import closing
 from dataclasses import replace
@@ -44,10 +43,10 @@ def patients(seed, n_rows=90):
     )
 
 
-def frame_of(profile, name):
-    """A table as its file would be read."""
-    text = pd.DataFrame(profile.table(name)).to_csv(index=False)
-    return pd.read_csv(io.StringIO(text), na_values="hidden")
+def cohort():
+    """Three sites' patients, pooled, with their true groups as labels."""
+    sites = [patients(seed).assign(site=f"site {seed}", label=np.arange(90) // 30) for seed in range(3)]
+    return pd.concat(sites, ignore_index=True).replace({"stage": {"": np.nan}})
 
 
 class Clinics:

@@ -1,5 +1,7 @@
 """Markers: each cluster against the rest, feature by feature, by Welch's t-test."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from fedsc.arrays import Floats, Ints, Mask, Rows, blocks
+from fedsc.io.layout.categories import column_key, column_of
 from fedsc.privacy.secure_sums import COUNT, REAL, Format, Values
 from fedsc.privacy.suppression import hidden_in_lines, is_small
 
@@ -89,8 +92,14 @@ def terms(rows: Rows, labels: Ints, n_clusters: int) -> Values:
 
 
 def markers_from(
-    totals: Values, sizes: Ints, hidden_sizes: Mask, names: tuple[str, ...], least: int
+    totals: Values,
+    sizes: Ints,
+    hidden_sizes: Mask,
+    names: tuple[str, ...],
+    least: int,
+    guarded: Sequence[str],
 ) -> Markers:
+    """`guarded` are the columns of which other tables hide a count."""
     from scipy.stats import false_discovery_control, ttest_ind_from_stats
 
     logged, expressing = "gaps" not in totals, totals["expressing"]
@@ -112,6 +121,10 @@ def markers_from(
     hidden_in |= is_small(sizes[:, None] - n, least)
     for counts in (expressing, n - expressing):
         hidden_in = hidden_in_lines(counts.T, hidden_in.T, least).T
+    # A category's shares add up to one, and Table 1 may have chosen other complements.
+    for own, is_guarded in _by_column(names, guarded):
+        unlisted = n[:, own[0]] - expressing[:, own].sum(axis=1)
+        hidden_in[:, own] |= is_guarded or hidden_in[:, own].any() or is_small(unlisted, least).any()
     hidden_out = hidden_in | is_small(expressing_out, least) | is_small(n_out - expressing_out, least)
     # Where a feature is 0 or 1, its fold change is the ratio of the two shares.
     indicator = (sums == expressing).all(axis=0) & (squares == expressing).all(axis=0)
@@ -128,6 +141,14 @@ def markers_from(
         hidden_out=hidden_out,
         hidden_test=hidden_test,
     )
+
+
+def _by_column(names: Sequence[str], guarded: Sequence[str]) -> list[tuple[list[int], bool]]:
+    """The features of each column that has several or is guarded, and whether it is."""
+    places, keys = defaultdict(list), set(map(column_key, guarded))
+    for place, name in enumerate(names):
+        places[column_key(column_of(name))].append(place)
+    return [(own, key in keys) for key, own in places.items() if len(own) > 1 or key in keys]
 
 
 def _others(values: Any) -> Any:

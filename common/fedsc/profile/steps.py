@@ -87,14 +87,15 @@ class Study:
             sizes=tuple(map(cell, sizes, hidden_sizes)),
             columns=tuple(line for column in columns for line in column.lines()),
             tests=(*_tests(described), *([_outcome_test(outcome, plan, tallied)] if outcome else [])),
-            outcome=tuple(outcome.estimates()) if outcome else (),
+            outcome=tuple(sorted(outcome.estimates(), key=lambda line: line.level)) if outcome else (),
             survival=_curves(outcome, plan, tallied) if outcome and settings.time else (),
             warnings=self._warnings(surveyed, described),
         )
         if not settings.markers:
             return ProfileResult(tables)
         features = tuple(features or (f"feature {place + 1}" for place in range(self.features.count)))
-        return ProfileResult(tables, markers_from(tallied, sizes, hidden_sizes, features, least))
+        guarded = [column.name for column in columns if column.hidden.any()]
+        return ProfileResult(tables, markers_from(tallied, sizes, hidden_sizes, features, least, guarded))
 
     def _warnings(self, surveyed: Values, described: list[Totals]) -> tuple[str, ...]:
         found = []

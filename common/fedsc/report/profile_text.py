@@ -9,7 +9,7 @@ from fedsc.profile.results import HIDDEN, Cell, ColumnLine, ComparisonLine, Tabl
 from fedsc.report.methods import versions
 from fedsc.words import counted
 
-_TESTS = {
+TESTS = {
     "stratified log-rank": "the log-rank test",
     "stratified anova": "analysis of variance",
     "cochran-mantel-haenszel": "the Cochran-Mantel-Haenszel test",
@@ -42,9 +42,9 @@ def p_value(p: Cell) -> str:
 
 
 def _decimals(*scales: Cell) -> int:
-    """Enough for three digits of the largest."""
-    largest = max((abs(scale) for scale in scales if isinstance(scale, int | float)), default=0)
-    return max(0, 2 - math.floor(math.log10(largest))) if largest else 1
+    """Enough for two digits of the smallest spread."""
+    smallest = min((scale for scale in scales if isinstance(scale, int | float) and scale > 0), default=1)
+    return max(0, 1 - math.floor(math.log10(smallest)))
 
 
 def _with_detail(main: str, detail: str) -> str:
@@ -88,14 +88,15 @@ def outcome_test(tables: Tables) -> ComparisonLine | None:
 
 def outcome_rows(tables: Tables) -> Iterator[Row]:
     yield Row("n", [number(line.n) for line in tables.outcome[: len(tables.sizes)]])
-    places = _decimals(*(line.high for line in tables.outcome))
+    ends = [(line.low, line.high) for line in tables.outcome]
+    places = _decimals(*(b - a for a, b in ends if isinstance(a, float) and isinstance(b, float)))
     for level, lines in groupby(tables.outcome, lambda line: line.level):
         cells = []
         for line in lines:
             figures = line.estimate, line.low, line.high
             estimate, low, high = (percent(each) if level else number(each, places) for each in figures)
-            cells.append(_with_detail(estimate, f"({low} to {high})") if low != HIDDEN else estimate)
-        yield Row(f"{level or 'mean'} (95% CI)", cells)
+            cells.append(estimate if low in (HIDDEN, "-") else f"{estimate} ({low} to {high})")
+        yield Row(f"{f'{level}, rate' if level else 'mean'} (95% CI)", cells)
 
 
 def last_time(tables: Tables) -> float:
@@ -140,7 +141,7 @@ def methods_paragraph(tables: Tables) -> str:
         form = "rates with Wilson's" if tables.outcome[0].level else "means with Student's"
         sentences.append(f"The outcome, {settings.outcome}, is given as {form} 95% intervals.")
     if test:
-        sentences.append(f"Clusters were compared in the outcome by {_TESTS[test.test]}, stratified by site.")
+        sentences.append(f"Clusters were compared in the outcome by {TESTS[test.test]}, stratified by site.")
     if settings.markers:
         values = "log-normalised counts" if tables.logged else "the features' values"
         sentences.append(
