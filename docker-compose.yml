@@ -1,7 +1,13 @@
 # The demo, with a container a site and mutual TLS: `docker compose up`. See docs/deploy.md.
 name: fedsc-demo
 
+# Docker hands the user's proxy to every container, and these talk only to each other.
+x-direct: &direct
+  no_proxy: "*"
+  NO_PROXY: "*"
+
 x-container: &container
+  environment: *direct
   image: fedsc-demo
   pull_policy: never
   init: true
@@ -50,6 +56,7 @@ services:
     depends_on:
       coordinator: {condition: service_healthy}
     environment:
+      <<: *direct
       FEDSC_CREDENTIAL: /var/lib/fedsc/coordinator/admin.credential
     command:
       - |
@@ -68,7 +75,7 @@ services:
 
   site-1:
     <<: *site
-    environment: {SITE: site-1}
+    environment: {<<: *direct, SITE: site-1}
     volumes:
       - site-1-data:/data
       - site-1-state:/var/lib/fedsc
@@ -77,7 +84,7 @@ services:
 
   site-2:
     <<: *site
-    environment: {SITE: site-2}
+    environment: {<<: *direct, SITE: site-2}
     volumes:
       - site-2-data:/data
       - site-2-state:/var/lib/fedsc
@@ -86,7 +93,7 @@ services:
 
   site-3:
     <<: *site
-    environment: {SITE: site-3}
+    environment: {<<: *direct, SITE: site-3}
     volumes:
       - site-3-data:/data
       - site-3-state:/var/lib/fedsc
@@ -95,7 +102,7 @@ services:
 
   site-4:
     <<: *site
-    environment: {SITE: site-4}
+    environment: {<<: *direct, SITE: site-4}
     volumes:
       - site-4-data:/data
       - site-4-state:/var/lib/fedsc
@@ -104,7 +111,7 @@ services:
 
   site-5:
     <<: *site
-    environment: {SITE: site-5}
+    environment: {<<: *direct, SITE: site-5}
     volumes:
       - site-5-data:/data
       - site-5-state:/var/lib/fedsc

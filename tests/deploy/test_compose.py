@@ -4,11 +4,15 @@ from graphlib import TopologicalSorter
 
 import pytest
 
+from fedsc.wire.address import Address, Proxy
 from tests.deploy.machines import DEPLOY, ROOT, tool
-from tests.system.consortium import PATIENCE, until
+from tests.system.consortium import PATIENCE, free_port, until
 
 SITES = [f"site-{number}" for number in range(1, 6)]
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)", (DEPLOY / "Dockerfile").read_text(), re.M)[1])
+#: What Docker adds from the user's config. Nothing listens there.
+_PROXY = f"http://127.0.0.1:{free_port()}"
+USERS_PROXY = {"http_proxy": _PROXY, "https_proxy": _PROXY, "no_proxy": "intranet.example.org"}
 
 
 @pytest.fixture(scope="module")
@@ -22,9 +26,13 @@ def up(services, machines, volumes):
     """Start each service once its dependencies allow. Gives the processes."""
     started = {}
 
+    def variables(name):
+        # Without a seed, each site draws a secret one, and the accuracy would vary.
+        return USERS_PROXY | services[name]["environment"] | {"FEDSC_SEED": "0"}
+
     def healthy(name):
         assert started[name].poll() is None, machines[name].log.read_text()
-        return machines[name].status(services[name]["healthcheck"]["test"][1:]) == 0
+        return machines[name].status(services[name]["healthcheck"]["test"][1:], variables(name)) == 0
 
     needs = {name: service.get("depends_on", {}) for name, service in services.items()}
     for name in TopologicalSorter(needs).static_order():
@@ -38,8 +46,7 @@ def up(services, machines, volumes):
         for volume in service["volumes"]:
             machines[name].mount(volumes / volume["source"], volume["target"])
         command = (service.get("entrypoint") or ENTRYPOINT) + service["command"]
-        # Without a seed, each site draws a secret one, and the accuracy would vary.
-        started[name] = machines[name].start(command, service.get("environment", {}) | {"FEDSC_SEED": "0"})
+        started[name] = machines[name].start(command, variables(name))
     return started
 
 
@@ -60,6 +67,16 @@ def test_the_commands_of_the_compose_file_run_the_demo(services, machine, tmp_pa
         assert "PRIVATE KEY" not in each.log.read_text()
     started["coordinator"].terminate()
     assert started["coordinator"].wait(PATIENCE) == 0
+
+
+def test_no_container_dials_the_coordinator_through_the_users_proxy(services, monkeypatch):
+    for service in services.values():
+        for name, value in USERS_PROXY.items():
+            monkeypatch.setenv(name, value)
+        assert Proxy.towards(Address("coordinator", 7443), None) is not None
+        for name, value in service["environment"].items():
+            monkeypatch.setenv(name, value)
+        assert Proxy.towards(Address("coordinator", 7443), None) is None
 
 
 def test_only_a_site_mounts_its_rows_and_its_key(services):

@@ -1,13 +1,15 @@
 import json
 import shutil
+import socket
 import tomllib
 import urllib.request
 
 import pytest
 import yaml
 
+from fedsc.wire.address import Address
 from tests.deploy.machines import DEPLOY, ROOT, tool
-from tests.system.consortium import save_rows, until
+from tests.system.consortium import free_port, save_rows, until
 
 CHART = DEPLOY / "helm" / "fedsc"
 DIGEST = "sha256:" + "0" * 64
@@ -54,7 +56,7 @@ def pod_of(values):
 
 
 def variables_of(container):
-    return {variable["name"]: variable["value"] for variable in container["env"]}
+    return {variable["name"]: variable["value"] for variable in container["env"] if "value" in variable}
 
 
 def test_the_chart_passes_lint_and_has_the_projects_version():
@@ -137,6 +139,24 @@ def test_wrong_values_are_refused(values, complaint):
     assert complaint in done.stderr
 
 
+@pytest.mark.parametrize(
+    ("limit", "flag"), [("6Gi", "2048M"), ("1.5Gi", "512M"), ("3G", "953M"), (3 << 30, "1024M")]
+)
+@pytest.mark.parametrize("values", [COORDINATOR, AGENT])
+def test_the_working_memory_follows_the_containers_limit(values, limit, flag):
+    (container,) = pod_of(values | {"resources": {"limits": {"memory": limit}}})["containers"]
+    assert f"--memory={flag}" in container["args"]
+
+
+def own_address():
+    """As on a cluster of IPv6, if this machine has it."""
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return "127.0.0.1"
+    return "::1"
+
+
 def test_the_commands_of_the_pods_enrol_a_site_and_pass_their_probes(machine, tmp_path):
     (coordinator,), site_pod = pod_of(COORDINATOR)["containers"], pod_of(AGENT)
     (join,), (agent,) = site_pod["initContainers"], site_pod["containers"]
@@ -146,21 +166,28 @@ def test_the_commands_of_the_pods_enrol_a_site_and_pass_their_probes(machine, tm
             each.mount(tmp_path / f"{each.root.name}-{mount['name']}", mount["mountPath"])
     save_rows(site.path("/data/rows.npy"), 0)
 
-    serving = hub.start(["fedsc", *coordinator["args"]], variables_of(coordinator))
+    assert {"name": "POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}} in coordinator["env"]
+    metrics = Address(own_address(), free_port())
+    args = [arg.replace("$(POD_IP)]:9464", f"{metrics.host}]:{metrics.port}") for arg in coordinator["args"]]
+    serving = hub.start(["fedsc", *args], variables_of(coordinator))
     assert site.status(join["command"], variables_of(join)) != 0, "it started without an invitation"
     until(lambda: hub.says("Listening on", serving))
     probe = coordinator["readinessProbe"]["httpGet"]
     (port,) = (port["containerPort"] for port in coordinator["ports"] if port["name"] == probe["port"])
     # Off loopback, where a pod's metrics are, the same page comes over HTTPS.
     assert probe["scheme"] == "HTTPS"
-    assert f"--metrics=0.0.0.0:{port}" in coordinator["args"]
+    assert f"--metrics=[$(POD_IP)]:{port}" in coordinator["args"]
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(hub.moved(f"http://pod:{port}{probe['path']}")) as answer:
+    with direct.open(f"http://{metrics}{probe['path']}") as answer:
         assert answer.status == 200
 
     hub.run(["fedsc", "site", "invite", "north"], variables_of(coordinator))
     invitation = shutil.move(hub.path("north.invitation"), site.path("/run/fedsc/invitation/invitation"))
     site.run(join["command"], variables_of(join))
+    site.run(join["command"], variables_of(join))
+    hub.run(["fedsc", "site", "invite", "south"], variables_of(coordinator))
+    shutil.move(hub.path("south.invitation"), invitation)
+    assert site.status(join["command"], variables_of(join)) == 2, "a refusal was swallowed"
     invitation.unlink()
     site.run(join["command"], variables_of(join))
 

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+from pathlib import PurePosixPath
 
 import pytest
 
@@ -65,14 +66,25 @@ def test_the_image_does_not_run_as_root():
     assert re.findall(r"^USER (\d+)", (DEPLOY / "Dockerfile").read_text(), re.M)[-1] != "0"
 
 
+PATTERNS = (ROOT / ".dockerignore").read_text().splitlines()
+
+
 def in_context(path):
     """Docker's rule: the last pattern that matches the path, or a folder above it, decides."""
     included = True
-    for line in (ROOT / ".dockerignore").read_text().splitlines():
+    for line in PATTERNS:
         pattern = re.escape(line.removeprefix("!")).replace(r"\*\*/", "(.+/)?").replace(r"\*", "[^/]*")
         if re.fullmatch(f"{pattern}(/.*)?", path):
             included = line.startswith("!")
     return included
+
+
+def in_legacy_context(path):
+    """That builder enters an excluded folder only if an exception starts with its very name (moby#30018)."""
+    folders = [folder.as_posix() for folder in PurePosixPath(path).parents[:-1]]
+    return in_context(path) and all(
+        in_context(folder) or any(line.startswith(f"!{folder}/") for line in PATTERNS) for folder in folders
+    )
 
 
 def test_the_build_context_holds_every_file_of_the_packages():
@@ -84,12 +96,20 @@ def test_the_build_context_holds_every_file_of_the_packages():
         if path.is_file() and "__pycache__" not in path.parts
     ]
     files += set(re.findall(r"deploy/[\w.-]+", (DEPLOY / "Dockerfile").read_text())) - {"deploy/Dockerfile"}
-    assert [name for name in files if not in_context(name)] == []
+    assert [name for name in files if not in_legacy_context(name)] == []
 
 
 @pytest.mark.parametrize(
     "path",
-    ["north.invitation", "server/state/authority.pem", "deploy/admin.credential", "cli/rows.csv", ".env"],
+    [
+        "north.invitation",
+        "server/state/authority.pem",
+        "deploy/admin.credential",
+        "cli/rows.csv",
+        ".env",
+        "common/fedsc/io/rows.csv",
+        "client/fedsc_client/site.credential",
+    ],
 )
 def test_the_build_context_holds_no_key_and_no_rows(path):
     assert not in_context(path)

@@ -52,6 +52,7 @@ networkPolicy: true
 threads: 2
 resources:
   requests: {cpu: 500m, memory: 1Gi}
+  # A third of it is passed as --memory, which holds for each of a coordinator's two workers.
   limits: {memory: 8Gi}
 nodeSelector: {}
 tolerations: []

@@ -21,6 +21,7 @@ env:
   - {name: FEDSC_STATE, value: /var/lib/fedsc/{{ .Values.role }}}
   {{- if eq .Values.role "coordinator" }}
   - {name: FEDSC_CREDENTIAL, value: /var/lib/fedsc/coordinator/admin.credential}
+  - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
   {{- if not .Values.coordinator.tlsSecret }}
   - {name: FEDSC_COORDINATOR, value: "localhost:7443"}
   {{- end }}
@@ -39,8 +40,21 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
+{{/* Kubernetes kills the whole container at its limit, so a step must know to stay below it. */}}
+{{- define "fedsc.memory" -}}
+{{- $units := dict "" 1 "k" 1e3 "M" 1e6 "G" 1e9 "T" 1e12 "Ki" 1024 "Mi" 1048576 "Gi" 1073741824 "Ti" 1099511627776 -}}
+{{- $unit := regexFind "[A-Za-z]*$" . -}}
+{{- if not (hasKey $units $unit) -}}
+{{- fail "Write resources.limits.memory in Mi or Gi." -}}
+{{- end -}}
+{{- divf (mulf (trimSuffix $unit .) (get $units $unit)) 3 1048576 | floor | int64 -}}M
+{{- end }}
+
 {{- define "fedsc.flags" -}}
 - --threads={{ .Values.threads }}
+{{- with dig "limits" "memory" "" .Values.resources }}
+- --memory={{ include "fedsc.memory" (toString .) }}
+{{- end }}
 - --log-format=json
 {{- range .Values.extraArgs }}
 - {{ quote . }}
@@ -56,9 +70,11 @@ containers:
   - name: coordinator
     args:
       - coordinator
+      # gRPC takes this address for IPv6 too.
       - --listen=0.0.0.0:7443
       - {{ printf "--public-address=%s" $address | quote }}
-      - --metrics=0.0.0.0:9464
+      # Probes go to the pod's own address, of either family.
+      - --metrics=[$(POD_IP)]:9464
       {{- if .Values.coordinator.tlsSecret }}
       - --tls-cert=/run/fedsc/tls/tls.crt
       - --tls-key=/run/fedsc/tls/tls.key
@@ -84,11 +100,13 @@ containers:
 {{- define "fedsc.agent" -}}
 initContainers:
   - name: join
-    # A site that has joined starts even though its invitation has since expired, or been deleted.
+    # A site that has joined starts even though its invitation has since been deleted. Any refusal stops it.
     command:
       - sh
       - -c
-      - fedsc site join /run/fedsc/invitation/invitation || test -f "$FEDSC_STATE/site.credential"
+      - |
+        invitation=/run/fedsc/invitation/invitation
+        if [ -e $invitation ] || [ ! -e "$FEDSC_STATE/site.credential" ]; then fedsc site join $invitation; fi
     {{- include "fedsc.container" . | nindent 4 }}
       - {name: invitation, mountPath: /run/fedsc/invitation, readOnly: true}
 containers:
