@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.speed import connections, peers, reading, scaling
+from benchmarks.speed import connections, peers, profile, reading, scaling
 
 PARTS = {
     "paper": peers.paper_method,
@@ -11,6 +11,7 @@ PARTS = {
     "features": lambda _: scaling.features(),
     "sites": lambda _: scaling.sites(),
     "connections": lambda _: print("\n", connections.measure()),
+    "profile": lambda _: profile.main(),
     "reading": lambda _: reading.main(),
 }
 

@@ -49,7 +49,7 @@ def measure(n_sites: int = 1000) -> dict[str, Any]:
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     summaries = _summaries(n_sites)
-    with tempfile.TemporaryDirectory() as folder, _coordinator(Path(folder)) as (admin, pid):
+    with tempfile.TemporaryDirectory() as folder, coordinator(Path(folder)) as (admin, pid):
         with admin.open() as channel:
             routes = {site: _enrol(admin, AdminServiceStub(channel), site) for site in summaries}
         context = multiprocessing.get_context("spawn")
@@ -86,7 +86,7 @@ def _summaries(n_sites: int) -> dict[str, bytes]:
 
 
 @contextmanager
-def _coordinator(state: Path) -> Iterator[tuple[Route, int]]:
+def coordinator(state: Path) -> Iterator[tuple[Route, int]]:
     with socket.create_server(("127.0.0.1", 0)) as spare:
         address = Address(*spare.getsockname())
     command = [

@@ -42,7 +42,8 @@ class Gate:
         records, cost, digest = self._records, task.kind.cost(), hashlib.sha256(payload).hexdigest()
         charged = self.admit(job, task, len(payload), run, digest=digest)
         if cost.free_summary and part == "summary":
-            records.audit.append("offered", job=job.name, job_id=job.id, sha256=digest, bytes=len(payload))
+            about = {"job": job.name, "job_id": job.id, "terms": task.kind.model_dump(mode="json")}
+            records.audit.append("offered", **about, sha256=digest, bytes=len(payload))
             return send()
         fresh = not records.ledger.holds(task.dataset, charged)
         records.ledger.charge(task.dataset, charged, cost.rho)

@@ -22,8 +22,10 @@ def test_the_list_of_what_leaves_a_site_is_the_protocol():
     assert sorted(listed) == sorted(sent)
 
 
-def test_the_guide_has_every_setting_of_the_policy_and_its_example_works(tmp_path):
+def test_the_guide_has_every_setting_of_the_policy_and_its_examples_work(tmp_path):
     guide = (DOCS / "site.md").read_text()
     assert set(re.findall(r"^\| `([a-z_]+)` \|", guide, re.MULTILINE)) == set(Policy.model_fields)
-    (tmp_path / "policy.toml").write_text(re.search(r"```toml\n(.*?)```", guide, re.DOTALL)[1])
-    assert PolicyFile(tmp_path).read().require_approval
+    examples = re.findall(r"```toml\n(.*?)```", guide, re.DOTALL)
+    for example, setting in zip(examples, ("require_approval", "profile_markers"), strict=True):
+        (tmp_path / "policy.toml").write_text(example)
+        assert getattr(PolicyFile(tmp_path).read(), setting)

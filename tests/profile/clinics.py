@@ -52,7 +52,7 @@ def cohort():
 class Clinics:
     """Sites that have been through one clustering. With `through`, they dial that address."""
 
-    def __init__(self, hub, folder, count=3, through=None):
+    def __init__(self, hub, folder, count=3, through=None, features=FEATURES):
         number = next(_numbers)
         self.hub, self.folder, self.source = hub, folder, f"clusters-{number}"
         self.sites = [f"{name}-{number}" for name in ("east", "north", "south", "west")[:count]]
@@ -63,7 +63,7 @@ class Clinics:
             (folder / site).mkdir(exist_ok=True)
             self.write(site, patients(seed))
             self.policy(site)
-        hub.create(self.source, sites=tuple(self.sites), task=Task(features=FEATURES))
+        hub.create(self.source, sites=tuple(self.sites), task=Task(features=features))
         assert self.run() == {}
 
     def file(self, site):

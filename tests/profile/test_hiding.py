@@ -65,6 +65,10 @@ def test_each_drop_of_a_curve_stands_for_enough_people(seed):
     for _, died in points.groupby("cluster")["died"]:
         drops = np.diff([0, *died])
         assert (drops > 0).sum() >= 2 and not np.isin(drops, range(1, 5)).any()
+    assert points["at_risk"].min() >= 5
+    left = whole.assign(left=whole["at_risk"] + whole.groupby("cluster")["events"].cumsum() - whole["events"])
+    for _, uncensored in left[shown["at_risk"] != "hidden"].groupby("cluster")["left"]:
+        assert not np.isin(-np.diff(uncensored), range(1, 5)).any()
 
 
 @pytest.mark.parametrize(("listed", "describe"), [("abcd", []), ("abc", []), ("ab", ["blood"])])

@@ -53,8 +53,10 @@ def test_the_network_gives_the_figures_that_python_does(clinics):
     for site in clinics.sites:
         assert "Kaplan-Meier" in (clinics.folder / site / f"{job.spec.name}.profile.html").read_text()
         assert clinics.releases(site) == 2
-        names = [entry["event"] for entry in events(clinics, site, job)]
-        assert names == ["offered", "released", "released", "reported"]
+        logged = events(clinics, site, job)
+        assert [entry["event"] for entry in logged] == ["offered", "released", "released", "reported"]
+        terms = logged[0]["details"]["terms"]
+        assert terms["partners"] == clinics.sites and terms["settings"]["outcome"] == "died"
     assert set(clinics.hub.notes(job).values()) == {"has the profile"}
 
 
@@ -266,3 +268,14 @@ def test_each_person_counts_once(hub, tmp_path, monkeypatch):
     assert sum(tables.sizes) == 135 and "Each counts once" in " ".join(tables.warnings)
     means = {line.cluster: line.mean for line in tables.columns if line.n}
     assert means == pytest.approx(firsts.groupby("label")["age"].mean().to_dict())
+
+
+def test_with_no_list_of_features_the_site_refuses_an_outcome_that_was_one(hub, tmp_path):
+    clinics = Clinics(hub, tmp_path, features=())
+    job, site = clinics.create(outcome="months"), clinics.sites[0]
+    assert "is a feature of the clustering" in clinics.run(site)[site]
+    assert clinics.code(job, site) == "outcome_is_feature"
+    clinics.cancel(job)
+    job = clinics.create(markers=True)
+    assert clinics.run() == {}
+    assert set(clinics.result(job).markers.features) == {*FEATURES, "age", "months"}

@@ -54,7 +54,7 @@ class Recording:
 
 
 def is_noise(data):
-    """Bytes are even at each place of a word, and words near zero, as counts are, as rare as chance has them."""
+    """Bytes are even at each place of a word, and words near zero are as rare as chance has them."""
     places = np.frombuffer(data, np.uint8).reshape(-1, 4).T
     even = min(stats.chisquare(np.bincount(place, minlength=256)).pvalue for place in places)
     words = np.frombuffer(data, "<i4")

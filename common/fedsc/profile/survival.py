@@ -11,6 +11,9 @@ from fedsc.profile.columns import CONFIDENCE
 from fedsc.profile.results import SurvivalLine, cell
 from fedsc.profile.stratified import at_risk
 
+#: The report prints the numbers at risk after every so many bins.
+RISK_STRIDE = 5
+
 
 def curve(
     label: int, times: Sequence[float], events: Ints, exits: Ints, size: int, least: int, *, counts: bool
@@ -48,22 +51,28 @@ def _shown(events: Ints, present: Ints, size: int, least: int) -> tuple[Mask, Ma
     """The bins whose survival is shown, and those whose number at risk is.
 
     Two points of a curve differ by the events between them, and two numbers at risk by the censored too.
-    So each is shown only if these, and those still to come, are none or at least `least`.
+    So each is shown only if it differs from all others that are, and from the totals, by none or at least
+    `least`. The bins of the printed table of numbers at risk choose first.
     """
 
-    def safe(*counts: int) -> bool:
-        return not is_small(np.array(counts), least).any()
+    def is_safe(*counts: int) -> bool:
+        return not is_small(np.abs(counts), least).any()
 
+    died = np.cumsum([0, *events])
+    # Rows that lack a time or an outcome count as censored from the start.
+    censored = size - present - died[:-1]
+    # Where a curve ends among few people, its end is one person's time.
+    thin = np.logical_or.accumulate(is_small(present, least))
+    deaths_known, censored_known = [0, died[-1]], [0, size - died[-1]]
     shown, counted = np.zeros(len(events), bool), np.zeros(len(events), bool)
-    died, to_die = 0, int(events.sum())
-    censored_before = 0
-    for place in range(len(events) - 1):
-        # Rows that lack a time or an outcome count as censored from the start.
-        censored = size - present[place] - events[:place].sum()
-        to_censor = present[place] - to_die
-        if (not place or shown[place - 1]) and safe(present[place], censored - censored_before, to_censor):
-            counted[place], censored_before = True, censored
-        died, to_die = died + events[place], to_die - events[place]
-        if safe(died, to_die, present[place], present[place] - events[place]):
-            shown[place], died = True, 0
+    for start in sorted(range(len(events)), key=lambda start: start % RISK_STRIDE > 0):
+        if start:
+            last = start - 1
+            if thin[last] or not is_safe(present[last] - events[last], *(died[start] - deaths_known)):
+                continue
+            shown[last] = True
+            deaths_known.append(died[start])
+        if not thin[start] and is_safe(*(censored[start] - censored_known)):
+            counted[start] = True
+            censored_known.append(censored[start])
     return shown, counted

@@ -6,6 +6,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from fedsc.profile.results import HIDDEN, Cell, ColumnLine, ComparisonLine, Tables
+from fedsc.profile.survival import RISK_STRIDE
 from fedsc.report.methods import versions
 from fedsc.words import counted
 
@@ -14,7 +15,6 @@ TESTS = {
     "stratified anova": "analysis of variance",
     "cochran-mantel-haenszel": "the Cochran-Mantel-Haenszel test",
 }
-_RISK_COLUMNS = 10
 
 
 class Row(NamedTuple):
@@ -42,9 +42,9 @@ def p_value(p: Cell) -> str:
 
 
 def _decimals(*scales: Cell) -> int:
-    """Enough for two digits of the smallest spread."""
+    """Enough for two digits of the smallest spread, and one decimal while that is under 100."""
     smallest = min((scale for scale in scales if isinstance(scale, int | float) and scale > 0), default=1)
-    return max(0, 1 - math.floor(math.log10(smallest)))
+    return max(int(smallest < 100), 1 - math.floor(math.log10(smallest)))
 
 
 def _with_detail(main: str, detail: str) -> str:
@@ -108,7 +108,7 @@ def last_time(tables: Tables) -> float:
 def risk_table(tables: Tables) -> tuple[list[str], list[list[str]]]:
     """A few times, and each cluster's rows that are still followed after them."""
     ends = sorted({line.time for line in tables.survival if line.time <= last_time(tables)})
-    places = range(0, len(ends), max(1, math.ceil(len(ends) / _RISK_COLUMNS)))
+    places = range(0, len(ends), RISK_STRIDE)
     curves = [list(lines) for _, lines in groupby(tables.survival, lambda line: line.cluster)]
     times = [f"{[0, *ends][place]:g}" for place in places]
     return times, [[number(curve[place].at_risk) for place in places] for curve in curves]
