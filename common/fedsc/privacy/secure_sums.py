@@ -151,4 +151,5 @@ def _negated(limbs: NDArray[np.int64], which: NDArray[np.bool_]) -> NDArray[np.i
     limbs[which] *= -1
     for place in range(1, limbs.shape[1]):
         limbs[:, place] += limbs[:, place - 1] >> _LIMB_BITS
-    return limbs & (2**_LIMB_BITS - 1)
+    limbs &= 2**_LIMB_BITS - 1
+    return limbs

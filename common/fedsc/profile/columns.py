@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -92,8 +93,10 @@ class Totals:
                 half = t.ppf((1 + CONFIDENCE) / 2, n - 1) * self.moments.sd[label] / np.sqrt(n or np.nan)
                 figures.append(("", self._few(label), mean, mean - half, mean + half))
             for place, level in enumerate(self.plan.classes or ()):
-                ends = binomtest(own[place], n).proportion_ci(CONFIDENCE, "wilson") if n else (np.nan, np.nan)
-                figures.append((level, covered[place] or covered[-1], own[place] / (n or np.nan), *ends))
+                low, high = (
+                    binomtest(own[place], n).proportion_ci(CONFIDENCE, "wilson") if n else [np.nan] * 2
+                )
+                figures.append((level, covered[place] or covered[-1], own[place] / (n or np.nan), low, high))
             for level, few, estimate, low, high in figures:
                 yield OutcomeLine(
                     column=self.name,
@@ -109,7 +112,7 @@ class Totals:
     def _few(self, label: int) -> bool:
         return bool(is_small(self.moments.n, self.least)[label])
 
-    def _quartiles(self, label: int) -> dict[str, Cell]:
+    def _quartiles(self, label: int) -> dict[str, Any]:
         """Linear between ranks, as NumPy's are."""
         shares = {"q1": 0.25, "median": 0.5, "q3": 0.75}
         if (bins := self.plan.bins.get(label)) is None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsc.arrays import Ints, Rows, dense
+from fedsc.arrays import Floats, Ints, Rows, dense
 from fedsc.errors import InputError
 from fedsc.io.layout.by_names import settled
 from fedsc.io.layout.categories import column_key, column_of
@@ -101,6 +101,7 @@ def _parsed(cells: NDArray[Any], table: Table, name: str) -> Cells:
 
     from fedsc.io.layout.numbers import NumberReader
 
+    numbers: Floats
     text = None
     if cells.dtype.kind in "iuf":
         # By its shortest text, a float32 2.3 stays 2.3.

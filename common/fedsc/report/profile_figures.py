@@ -44,7 +44,7 @@ def dot_figure(tables: Tables, markers: Markers) -> bytes:
     chosen = list(dict.fromkeys(place for label in range(n_clusters) for place in markers.first(label, each)))
     share, hidden = markers.share_in[:n_clusters, chosen], markers.hidden_in[:n_clusters, chosen]
     change = markers.log2_fold_change[:n_clusters, chosen]
-    down, across = np.indices(share.shape)
+    down, across = np.meshgrid(np.arange(n_clusters), np.arange(len(chosen)), indexing="ij")
     with axes_of(max(8, 3.5 + 0.24 * len(chosen)), 2.2 + 0.3 * n_clusters) as axes:
         style = {"cmap": "RdBu_r", "vmin": -_LARGEST_CHANGE, "vmax": _LARGEST_CHANGE, "edgecolors": "#5b667a"}
         style |= {"linewidths": 0.4, "plotnonfinite": True}

@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from typing import Any
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
@@ -58,7 +59,7 @@ def _statement(site: str, key: bytes, identity: bytes, terms: bytes) -> bytes:
     return b"".join([b"fedsc key offer 1", terms, key, identity, site.encode()])
 
 
-def _scheme(public: object) -> tuple[object, ...]:
+def _scheme(public: object) -> tuple[Any, ...]:
     """A site's own CA may have certified any of these."""
     if isinstance(public, ec.EllipticCurvePublicKey):
         return (ec.ECDSA(hashes.SHA256()),)
