@@ -70,11 +70,11 @@ async def running(
         stack.enter_context(sole_use(settings.state, "coordinator"))
         listen = _claim(settings.listen)
         _allow_many_connections()
-        store = stack.enter_context(closing(Store(settings.state, clock)))
+        presence, limits = Presence(), settings.limits
+        store = stack.enter_context(closing(Store(settings.state, clock, presence)))
         tls = settings.tls and replace(settings.tls, public=settings.tls.public or [_own_address(listen)])
         authority = Authority(settings.state, tls, clock) if tls else None
 
-        presence, limits = Presence(), settings.limits
         roster, metrics = Roster(store, authority, clock), Metrics(store, presence)
         workers = Workers(settings.workers, settings.resources, preload="fedsc.federated.steps")
         lifecycle = Lifecycle(store, workers, presence, settings.keep_seconds, clock)

@@ -3,18 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.v1 import job_pb2
 from fedsc.wire.credentials import moment
 from fedsc_server.presence import Presence
-from fedsc_server.rules import TROUBLES, leading_features
-from fedsc_server.store import Job, Part, Round, Site, Store
+from fedsc_server.rules import TROUBLES, leading_features, obstacle
+from fedsc_server.store import Ending, Job, Part, Round, Site, Store
 
 _NOT_IN = {
     "unknown": "never invited",
     "invited": "invited, but it has not joined",
     "invitation expired": "its invitation expired unused",
     "revoked": "revoked",
+}
+#: In place of the notes that would promise more, once a job has ended.
+_TOO_LATE: dict[object, str] = {
+    job_pb2.SITE_STATUS_AWAITING_APPROVAL: "nobody at the site had approved the job when it ended",
+    job_pb2.SITE_STATUS_DISK_FULL: "its disk was full, or a folder could not be written, when the job ended",
+    "invited": "invited, but it had not joined when the job ended",
 }
 
 
@@ -27,6 +34,7 @@ class Overview:
 
     def brief(self, job: Job) -> pb.Job:
         """Without its sites, its findings and its task's bulk."""
+        parts = self.store.parts(job.id)
         message = pb.Job(
             id=job.id,
             spec=job.spec.to_message(),
@@ -35,11 +43,14 @@ class Overview:
             bad_input=job.bad_input,
             created=job.created,
             ended=job.ended,
-            n_summaries=leading_features(self.store.parts(job.id))[1],
+            n_summaries=leading_features(parts)[1],
             summaries_kept=job.summaries_kept,
             source=job.source,
         )
         message.spec.task.ClearField("features")
+        if job.state == JobState.WAITING:
+            known = [site.name for site in self.sites() if site.standing != "revoked"]
+            message.obstacle = obstacle(job, parts, known)
         if job.features is not None:
             message.features.CopyFrom(job_pb2.Features(count=job.features.size, digest=job.features.digest))
         if (progress := self.store.progress(job.id)) is not None:
@@ -55,7 +66,7 @@ class Overview:
             if findings := self.store.findings(job.id):
                 message.findings.ParseFromString(findings)
             parts = {part.site: part for part in self.store.parts(job.id)}
-            present = self.store.round(job.id)
+            present, endings = self.store.round(job.id), self.store.endings(job.id)
             known = {site.name: site for site in self.sites()}
         leading, _ = leading_features(list(parts.values()))
         # An open job that names no sites may get any of them.
@@ -66,13 +77,19 @@ class Overview:
             part = parts.get(site, Part(site))
             counts = bool(part.sha256) and part.features == leading
             stranger = pb.Site(standing="unknown" if self.secure else "unauthenticated")
+            note, final_note = _note(job, part, counts, present, known.get(site, stranger)), ""
+            if job.state.ended and (site in endings or site in job.spec.sites):
+                final_note = self._final_note(job, endings.get(site, Ending()), counts)
+            if job.state.ended and not _may_get_result(job, part):
+                note = final_note or self._final_note(job, Ending(part.status), counts)
             message.sites.add(
                 name=site,
                 online=site in self.presence,
                 uploaded=counts,
                 summary_bytes=part.size,
                 status=job_pb2.SiteStatus.ValueType(part.status),
-                note=_note(job, part, counts, present, known.get(site, stranger)),
+                note=note,
+                final_note=final_note,
                 update_bytes=part.update_bytes,
                 missed_rounds=part.missed,
             )
@@ -86,20 +103,25 @@ class Overview:
     def site(self, site: Site) -> pb.Site:
         return pb.Site(
             name=site.name,
-            standing=self._standing(site),
+            standing=site.standing(self.clock()) if self.secure else "unauthenticated",
             online=site.name in self.presence and not site.revoked,
             last_seen=self.presence.last_seen.get(site.name),
             expires=site.expires,
         )
 
-    def _standing(self, site: Site) -> str:
-        if not self.secure:
-            return "unauthenticated"
-        if site.revoked:
-            return "revoked"
-        if site.admitted or site.enrolment:
-            return "admitted" if site.admitted else "enrolled"
-        return "invited" if self.clock() < (site.expires or 0) else "invitation expired"
+    def _final_note(self, job: Job, ending: Ending, counts: bool) -> str:
+        if ending.status in TROUBLES:
+            return _TOO_LATE.get(ending.status, TROUBLES[ending.status])
+        if counts:
+            return "took part" if job.state == JobState.DONE else "uploaded"
+        if self.secure and ending.standing in _NOT_IN:
+            return _TOO_LATE.get(ending.standing, _NOT_IN[ending.standing])
+        return "offline when the job ended" if ending.offline else "its summary was not in when the job ended"
+
+
+def _may_get_result(job: Job, part: Part) -> bool:
+    """If so, what the site does after the job's end is still news."""
+    return job.state == JobState.DONE and part.status != job_pb2.SITE_STATUS_AWAITING_APPROVAL
 
 
 def _note(job: Job, part: Part, counts: bool, present: Round | None, site: pb.Site) -> str:

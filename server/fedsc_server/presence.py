@@ -28,7 +28,7 @@ class Presence:
     def __len__(self) -> int:
         return len(self._watchers)
 
-    def __contains__(self, site: str) -> bool:
+    def __contains__(self, site: object) -> bool:
         return site in self._watchers
 
     @contextmanager

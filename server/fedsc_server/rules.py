@@ -1,7 +1,7 @@
 """When a job settles its features, runs or fails, and whom a round waits for. Values in, decisions out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from fedsc.jobs.spec import JobState
@@ -85,6 +85,19 @@ def decide(job: Job, parts: Sequence[Part], now: float) -> Decision:
         return Decision(JobState.FAILED, features, reason)
     # The first upload may be the odd one, so only a majority speaks for the job.
     return Decision(JobState.WAITING, features if 2 * agreeing > spec.n_sites else None)
+
+
+def obstacle(job: Job, parts: Sequence[Part], known: Collection[str]) -> str:
+    """Why a waiting job cannot reach its quorum, if it cannot. `known` are the sites that could join any job."""
+    refusing = {part.site for part in parts if not part.sha256 and is_benched(part)}
+    possible = {*(job.spec.sites or known), *(part.site for part in parts)}
+    if job.state != JobState.WAITING or not refusing or len(possible - refusing) >= job.spec.min_sites:
+        return ""
+    who = "Every site" if refusing == possible else f"{len(refusing)} of {len(possible)} sites"
+    return (
+        f"{who} refused the job or cannot run it, so the quorum of {job.spec.min_sites} is out of reach. "
+        f"Ask them to mend what their notes say, or run `fedsc job cancel {job.spec.name}`."
+    )
 
 
 def judge_offer(

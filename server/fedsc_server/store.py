@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -70,6 +70,14 @@ MIGRATIONS = (
     ALTER TABLE downloads ADD COLUMN crc INTEGER;
     ALTER TABLE sites ADD COLUMN issuer TEXT NOT NULL DEFAULT ''
     """,
+    """
+    CREATE TABLE endings (
+        job TEXT NOT NULL REFERENCES jobs ON DELETE CASCADE, site TEXT NOT NULL, status INTEGER NOT NULL,
+        standing TEXT NOT NULL DEFAULT '', offline INTEGER NOT NULL DEFAULT 0, PRIMARY KEY (job, site)
+    );
+    INSERT INTO endings (job, site, status)
+        SELECT job, site, status FROM parts JOIN jobs ON id = job WHERE ended IS NOT NULL
+    """,
 )
 
 
@@ -121,6 +129,17 @@ class Part:
 
 
 @dataclass(frozen=True)
+class Ending:
+    """Where a site stood when its job ended."""
+
+    #: A `SiteStatus`.
+    status: int = 0
+    #: Empty where that was not recorded.
+    standing: str = ""
+    offline: bool = False
+
+
+@dataclass(frozen=True)
 class Round:
     """The present round of a job."""
 
@@ -152,6 +171,13 @@ class Site:
     #: The id of the CA that signed its newest certificate.
     issuer: str = ""
 
+    def standing(self, now: float) -> str:
+        if self.revoked:
+            return "revoked"
+        if self.admitted or self.enrolment:
+            return "admitted" if self.admitted else "enrolled"
+        return "invited" if now < (self.expires or 0) else "invitation expired"
+
 
 class Store:
     """Safe to call from any thread. Calls block, so the event loop makes them in a thread.
@@ -159,7 +185,10 @@ class Store:
     A change is logged before it is committed: a crash can leave an entry too many, and never one too few.
     """
 
-    def __init__(self, folder: Path, clock: Callable[[], float] = time.time) -> None:
+    def __init__(
+        self, folder: Path, clock: Callable[[], float] = time.time, online: Container[str] = ()
+    ) -> None:
+        self._online = online
         self.audit = audit.AuditLog(folder / audit.FILE_NAME, clock)
         self.path = folder / DATABASE_FILE
         if self.audit.path.exists() and not self.path.exists():
@@ -281,8 +310,20 @@ class Store:
             )
             if ended:
                 self._drop_round(job_id)
+                self._record_endings(job_id, now)
                 self._log("job_ended", job_id, state=state.word, reason=reason)
         return bool(ended)
+
+    def _record_endings(self, job_id: str, now: float) -> None:
+        standings = {site.name: site.standing(now) for site in self.sites()}
+        statuses = {part.site: part.status for part in self.parts(job_id)}
+        for site in {*statuses, *self.job(job_id).spec.sites}:
+            ending = Ending(statuses.get(site, 0), standings.get(site, "unknown"), site not in self._online)
+            self._insert("endings", job=job_id, site=site, **vars(ending))
+
+    def endings(self, job_id: str) -> dict[str, Ending]:
+        rows = self._run("SELECT site, status, standing, offline FROM endings WHERE job = ?", job_id)
+        return {site: Ending(status, standing, bool(offline)) for site, status, standing, offline in rows}
 
     def finish(self, job_id: str, now: float, finished: Finished) -> None:
         with self.transaction():

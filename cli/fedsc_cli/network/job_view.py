@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fedsc.jobs.results import kind_of, standing, terms
+from fedsc.jobs.results import kind_of, standing, state_word, terms
 from fedsc.jobs.spec import JobState, status_word
 from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.wire.credentials import moment
@@ -15,8 +15,8 @@ _RUNNERS_UP = 3
 
 
 def headline(job: Job) -> str:
-    counts, _ = standing(job)
-    return printable(f"Job {job.spec.name}: {JobState(job.state).word}, {counts}. {job.reason}").strip()
+    counts, why = standing(job)[0], job.reason or job.obstacle
+    return printable(f"Job {job.spec.name}: {JobState(job.state).word}, {counts}. {why}").strip()
 
 
 def description(job: Job) -> str:
@@ -75,7 +75,7 @@ def listing(jobs: Sequence[Job]) -> str:
     rows = (
         (
             job.spec.name,
-            JobState(job.state).word,
+            state_word(job),
             f"{job.n_summaries}/{job.spec.n_sites}",
             moment(job.created),
         )
@@ -91,6 +91,7 @@ def outline(job: Job) -> dict[str, Any]:
         "name": spec.name,
         "state": JobState(job.state).word,
         "reason": job.reason or None,
+        "obstacle": job.obstacle or None,
         "kind": kind.name,
         **{"method": None, "clusters": None} | kind.outline(spec),
         "epsilon": cost.epsilon,

@@ -11,6 +11,10 @@ def kind_of(job: Job) -> Kind:
     return kind_in(job.spec.task)
 
 
+def state_word(job: Job) -> str:
+    return "blocked" if job.obstacle else JobState(job.state).word
+
+
 def has_result(job: Job) -> bool:
     """A job that trains has one from its first checkpoint on."""
     return job.state == JobState.DONE.message or (job.HasField("progress") and kind_of(job).trains)
@@ -38,12 +42,20 @@ def terms(job: Job) -> list[str]:
 
 
 def warnings(job: Job) -> tuple[str, ...]:
-    """What only the network can know: who was missing."""
-    found = [f"{site.name} took no part: {site.note}." for site in job.sites if not site.uploaded]
+    """What only the network can know: who was missing. Once the job has ended, they never change."""
+    # A job that is open has no final notes, nor has any job of a coordinator of release 0.1.
+    notes = {site.name: site.final_note for site in job.sites if site.final_note} or {
+        site.name: site.note for site in job.sites
+    }
+    found = [
+        f"{site.name} took no part: {notes[site.name]}."
+        for site in job.sites
+        if site.name in notes and not site.uploaded
+    ]
     if not found and job.n_summaries < job.spec.n_sites:
         found.append(f"Only {job.n_summaries} of {job.spec.n_sites} sites took part.")
     found += [
-        f"{site.name} missed {counted(site.missed_rounds, 'round')} that drew it: {site.note}."
+        f"{site.name} missed {counted(site.missed_rounds, 'round')} that drew it: {notes[site.name]}."
         for site in job.sites
         if site.missed_rounds
     ]

@@ -101,6 +101,7 @@ class Job(_message.Message):
     FINDINGS_FIELD_NUMBER: _builtins.int
     FEATURES_FIELD_NUMBER: _builtins.int
     PROGRESS_FIELD_NUMBER: _builtins.int
+    OBSTACLE_FIELD_NUMBER: _builtins.int
     id: _builtins.str
     state: _job_pb2.JobState.ValueType
     reason: _builtins.str
@@ -115,6 +116,8 @@ class Job(_message.Message):
     """False once the summaries are erased. The job can then no longer be reclustered."""
     source: _builtins.str
     """The job that this one was reclustered from."""
+    obstacle: _builtins.str
+    """Why a waiting job cannot start until a person steps in. Empty while it can."""
     @_builtins.property
     def spec(self) -> Global___JobSpec: ...
     @_builtins.property
@@ -148,10 +151,11 @@ class Job(_message.Message):
         findings: Global___Findings | None = ...,
         features: _job_pb2.Features | None = ...,
         progress: Global___Progress | None = ...,
+        obstacle: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "ended", b"ended", "features", b"features", "findings", b"findings", "progress", b"progress", "spec", b"spec"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "bad_input", b"bad_input", "created", b"created", "ended", b"ended", "features", b"features", "findings", b"findings", "id", b"id", "n_summaries", b"n_summaries", "progress", b"progress", "reason", b"reason", "sites", b"sites", "source", b"source", "spec", b"spec", "state", b"state", "summaries_kept", b"summaries_kept"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_ended", b"_ended", "bad_input", b"bad_input", "created", b"created", "ended", b"ended", "features", b"features", "findings", b"findings", "id", b"id", "n_summaries", b"n_summaries", "obstacle", b"obstacle", "progress", b"progress", "reason", b"reason", "sites", b"sites", "source", b"source", "spec", b"spec", "state", b"state", "summaries_kept", b"summaries_kept"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__ended: _TypeAlias = _typing.Literal["ended"]  # noqa: Y015
     _WhichOneofArgType__ended: _TypeAlias = _typing.Literal["_ended", b"_ended"]  # noqa: Y015
@@ -235,6 +239,7 @@ class JobSite(_message.Message):
     NOTE_FIELD_NUMBER: _builtins.int
     UPDATE_BYTES_FIELD_NUMBER: _builtins.int
     MISSED_ROUNDS_FIELD_NUMBER: _builtins.int
+    FINAL_NOTE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     online: _builtins.bool
     uploaded: _builtins.bool
@@ -247,6 +252,8 @@ class JobSite(_message.Message):
     update_bytes: _builtins.int
     """In a training job: the bytes of all its updates, and the rounds that drew it and got none."""
     missed_rounds: _builtins.int
+    final_note: _builtins.str
+    """The note as of the job's end, which never changes. Empty for a site that first came later."""
     def __init__(
         self,
         *,
@@ -258,10 +265,11 @@ class JobSite(_message.Message):
         note: _builtins.str = ...,
         update_bytes: _builtins.int = ...,
         missed_rounds: _builtins.int = ...,
+        final_note: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["missed_rounds", b"missed_rounds", "name", b"name", "note", b"note", "online", b"online", "status", b"status", "summary_bytes", b"summary_bytes", "update_bytes", b"update_bytes", "uploaded", b"uploaded"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["final_note", b"final_note", "missed_rounds", b"missed_rounds", "name", b"name", "note", b"note", "online", b"online", "status", b"status", "summary_bytes", b"summary_bytes", "update_bytes", b"update_bytes", "uploaded", b"uploaded"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
