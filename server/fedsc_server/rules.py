@@ -88,7 +88,7 @@ def decide(job: Job, parts: Sequence[Part], now: float) -> Decision:
 
 
 def obstacle(job: Job, parts: Sequence[Part], known: Collection[str]) -> str:
-    """Why a waiting job cannot reach its quorum, if it cannot. `known` are the sites that could join any job."""
+    """Why a waiting job cannot reach its quorum, if so. `known` are the sites that any job may get."""
     refusing = {part.site for part in parts if not part.sha256 and is_benched(part)}
     possible = {*(job.spec.sites or known), *(part.site for part in parts)}
     if job.state != JobState.WAITING or not refusing or len(possible - refusing) >= job.spec.min_sites:
