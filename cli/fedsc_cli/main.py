@@ -1,5 +1,6 @@
 """The entry point: gathers the commands, and turns errors into messages and exit statuses."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -41,6 +42,9 @@ app.add_typer(audit.app, name="audit")
 def main() -> None:
     # gRPC's own log lines repeat, less clearly, what our errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A redirected stream on Windows is in a code page, which may lack the letters of a user's names.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command = typer.main.get_command(app)
         arguments, path = config.take_path(sys.argv[1:], os.environ)

@@ -8,7 +8,7 @@ from fedsc.errors import InputError
 from fedsc.io.features import repeated
 from fedsc.io.labels import write_csv
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import readable, text_lines
+from fedsc.io.text import Text, readable
 from fedsc.words import listed
 
 _HEADING = "# fedsc feature list "
@@ -20,7 +20,7 @@ def read_feature_list(path: Path | str) -> tuple[str, ...]:
     """Blank lines and comments (`# ...`) are skipped."""
     path = Path(path)
     with readable(path, "a feature list"):
-        lines = [line.strip() for line in text_lines(path, ReadOptions())]
+        lines = [line.strip() for line in Text(path, ReadOptions())]
     ours = bool(lines) and lines[0].startswith(_HEADING)
     if ours and lines[0].removeprefix(_HEADING) != _VERSION:
         raise InputError(f"{path} is a feature list from a newer fedsc. Upgrade fedsc.")
@@ -39,7 +39,7 @@ def read_feature_list(path: Path | str) -> tuple[str, ...]:
 def is_table_list(path: Path) -> bool:
     """Whether the list was exported for the recipe `table`, or names two words as levels of one column."""
     parts = (name.partition("=") for name in read_feature_list(path))
-    return _TABLE_MARK in map(str.strip, text_lines(path, ReadOptions())) or bool(
+    return _TABLE_MARK in map(str.strip, Text(path, ReadOptions())) or bool(
         repeated([column for column, _, level in parts if level[:1].isalpha()])
     )
 

@@ -12,7 +12,7 @@ from fedsc.arrays import Ints
 from fedsc.errors import InputError
 from fedsc.federated.values import Labelling
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import readable, text_lines
+from fedsc.io.text import Text, readable
 from fedsc.storage.atomic import replacing
 
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
@@ -30,7 +30,7 @@ def write_labels(path: Path | str, ids: Sequence[str], labelling: Labelling) -> 
 
 def read_labels(path: Path) -> Ints:
     with readable(path, "a labels file"):
-        lines = csv.reader(text_lines(path, ReadOptions()))
+        lines = csv.reader(Text(path, ReadOptions()))
         if next(lines, [])[:2] != ["id", "label"]:
             raise InputError(
                 f"{path} does not start with id,label. Pass a .labels.csv file as fedsc wrote it."

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 
 class ReadOptions(BaseModel):
-    """Each field is the flag of the same name."""
+    """Each field but the last two is the flag of the same name."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -24,6 +24,8 @@ class ReadOptions(BaseModel):
     missing: tuple[str, ...] = ()
     #: How to fill missing cells. None refuses them.
     impute: Literal["mean", "median", "zero"] | None = None
+    #: What the names of the columns to use start or end with, where a file has several for each sample.
+    block: str | None = None
     #: A list of names, for a file that has none.
     feature_names: Path | None = None
 
@@ -34,8 +36,15 @@ class ReadOptions(BaseModel):
     header_line: int | None = Field(default=None, ge=0)
     #: The sheet of a workbook, the variable of a MATLAB file, or the layer of an h5ad.
     matrix: str | None = None
+    #: The index of a libsvm file's first feature.
+    first_index: int | None = Field(default=None, ge=0, le=1)
     #: The most bytes that the table may take in memory. None is half of the machine's memory.
     max_size: int | None = Field(default=None, gt=0)
+
+    #: Set for a job with noise: no row may then have a say in how another is read.
+    noised: bool = Field(default=False, exclude=True)
+    #: That job's list of features.
+    listed: tuple[str, ...] = Field(default=(), exclude=True)
 
     def changed(self, **fields: object) -> "ReadOptions":
         return self.model_copy(update=fields)

@@ -20,8 +20,11 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _MAX_LINE = 64 << 20
-# How much text passes between two estimates of the whole.
-_STRIDE = 8 << 20
+# A file's start is often all that is wanted, so the first block is small.
+_FIRST_BLOCK, _BLOCK = 1 << 18, 8 << 20
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
+# A table has too few words to tell code pages apart: left free, chardet takes "µg" for Thai.
+_USUAL = (*_UNICODE, "cp1252")
 
 
 @contextmanager
@@ -54,36 +57,119 @@ def unpacked(path: Path) -> Iterator[tuple[Any, Callable[[], float]]]:
         yield (unpack(file) if unpack else file), lambda: max(file.tell(), 1) / size
 
 
-def text_lines(path: Path, options: ReadOptions) -> Generator[str, None, None]:
+def _encoding_of(data: bytes, among: tuple[str, ...]) -> str:
+    import chardet
+
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=among, no_match_encoding="utf-8")
+    return found["encoding"] or "utf-8"
+
+
+def unicode_text(data: bytes, errors: str = "strict") -> str:
+    """A small file that must be Unicode. Notepad and PowerShell write byte-order marks, and UTF-16."""
+    return data.decode(_encoding_of(data, _UNICODE), errors)
+
+
+class Text(Iterator[str]):
     """The lines of a file. It is refused as soon as its start shows that the whole will not fit."""
-    with unpacked(path) as (stream, share_read):
-        marked = stream.peek(2)[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-        try:
-            encoding = "utf-16" if marked else options.encoding or "utf-8-sig"
-            text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
-        except LookupError:
-            raise InputError(f"--encoding {options.encoding} is not known. Try utf-8 or cp1252.") from None
-        seen, due = 0, min(_STRIDE, allowed_bytes(options))
-        while line := text.readline(_MAX_LINE):
-            seen += len(line) + 16
-            if seen >= due:
-                growth = max(1, 8 * sum(map(line.count, ",;\t")) / (len(line) + 16))
-                require_room(growth * seen / share_read(), path, options)
-                due += _STRIDE
-            if len(line) == _MAX_LINE:
-                raise InputError(f"{path} has a line past the limit of 64 MiB. Check that it is a table.")
-            if "\0" in line:
+
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.notes: list[str] = []
+        #: How many lines have gone by.
+        self.line = 0
+        self._path, self._options = path, options
+        self._blocks = self._whole_lines()
+        self._block, self._at, self._offered = "", 0, False
+
+    def __next__(self) -> str:
+        if not self._has_more():
+            raise StopIteration
+        start, self._at = self._at, self._block.find("\n", self._at) + 1 or len(self._block)
+        self.line += 1
+        return self._block[start : self._at].lstrip("\ufeff")
+
+    def ahead(self) -> str:
+        """Many lines at once, which stay unread until `skip`. No line is offered twice."""
+        if not self._has_more() or self._offered:
+            return ""
+        self._offered = True
+        return self._block[self._at :]
+
+    def skip(self, lines: int) -> None:
+        self._at = len(self._block)
+        self.line += lines
+
+    def close(self) -> None:
+        self._blocks.close()
+
+    def _has_more(self) -> bool:
+        if self._at == len(self._block):
+            self._block, self._at, self._offered = next(self._blocks, ""), 0, False
+        return bool(self._block)
+
+    def _whole_lines(self) -> Generator[str, None, None]:
+        rest, newlines = "", io.IncrementalNewlineDecoder(None, translate=True)
+        for block in self._decoded():
+            if "\0" in block:
+                raise self._not_text()
+            block = rest + newlines.decode(block)
+            end = block.rfind("\n") + 1
+            rest = block[end:]
+            if len(rest) >= _MAX_LINE:
                 raise InputError(
-                    f"{path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
-                    "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
+                    f"{self._path} has a line past the limit of 64 MiB. Check that it is a table."
                 )
-            yield line if line.isascii() else _western(line).lstrip("\ufeff")
+            if end:
+                yield block[:end]
+        if rest:
+            yield rest + "\n"
 
+    def _decoded(self) -> Iterator[str]:
+        decoder = None
+        for block in self._raw():
+            if decoder is None and (self._options.encoding or not block.isascii()):
+                encoding, decoder = self._decoder(block)
+            try:
+                yield decoder.decode(block, final=not block) if decoder else block.decode()
+            except UnicodeError as error:
+                if b"\0" in block and "16" not in encoding:
+                    raise self._not_text() from None
+                line = self.line + 1 + block.count(b"\n", 0, getattr(error, "start", 0))
+                raise InputError(
+                    f"{self._path}, line {line} is not {encoding} text. Save the file as UTF-8, or name its "
+                    "encoding, such as --encoding cp1252 (Western Europe) or cp1250 (Central Europe)."
+                ) from None
 
-def _western(line: str) -> str:
-    """A line that is not UTF-8 is taken as Windows-1252, which is what spreadsheets save in the West."""
-    try:
-        line.encode()
-    except UnicodeEncodeError:
-        return line.encode(errors="surrogateescape").decode("cp1252", "replace")
-    return line
+    def _decoder(self, block: bytes) -> tuple[str, codecs.IncrementalDecoder]:
+        # Under noise, one row's bytes must not choose how the header is read.
+        encoding = self._options.encoding or _encoding_of(block, _UNICODE if self._options.noised else _USUAL)
+        try:
+            "".encode(encoding)
+        except LookupError:
+            raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
+        if self._options.encoding or encoding.lower().startswith("utf"):
+            return encoding, codecs.getincrementaldecoder(encoding)()
+        self.notes.append(
+            f"It is not Unicode, and was read as {encoding}. If letters look wrong, name its encoding, "
+            "such as --encoding cp1250."
+        )
+        return encoding, codecs.getincrementaldecoder(encoding)("replace")
+
+    def _raw(self) -> Iterator[bytes]:
+        """The last block is empty."""
+        size, needed = _FIRST_BLOCK, 0.0
+        with unpacked(self._path) as (stream, share_read):
+            while block := stream.read(size) + stream.readline(_BLOCK):
+                some = block[: _FIRST_BLOCK // 4]
+                as_text, as_cells = len(some) + 16 * some.count(b"\n"), 8 * sum(map(some.count, b",;\t"))
+                needed += max(as_text, as_cells) * len(block) / len(some)
+                if needed >= min(_BLOCK, allowed_bytes(self._options)):
+                    require_room(needed / share_read(), self._path, self._options)
+                yield block
+                size = _BLOCK
+        yield b""
+
+    def _not_text(self) -> InputError:
+        return InputError(
+            f"{self._path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
+            "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
+        )

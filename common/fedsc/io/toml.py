@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError
+from fedsc.io.text import unicode_text
 
 BACKSLASHES = r"Put a Windows path in single quotes: 'C:\data\rows.csv'."
 _MOST_BYTES = 1 << 20
@@ -18,8 +19,7 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
     if len(data) > _MOST_BYTES:
         raise InputError(f"{path} is too large to be a {what}. Check the path.")
     try:
-        # Notepad and PowerShell write byte-order marks, and UTF-16.
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = unicode_text(data)
     except UnicodeDecodeError:
         raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")

@@ -12,6 +12,7 @@ from cryptography.x509.oid import NameOID
 from pydantic import BaseModel, Field, ValidationError
 
 from fedsc.errors import InputError
+from fedsc.io.text import unicode_text
 from fedsc.storage.atomic import write_private
 
 Role = Literal["site", "admin", "invitation"]
@@ -127,8 +128,7 @@ def read_text(path: Path) -> str:
             data = file.read(1 << 20)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    # Mail and Windows editors add byte-order marks.
-    return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+    return unicode_text(data, "replace")
 
 
 def read_certificate(pem: str, source: object) -> x509.Certificate:

@@ -11,14 +11,14 @@ from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'])*'|"[^"]*"|[^\s{]+)\s*(.+)""", re.IGNORECASE)
 _PAIR = re.compile(r"""(\d+)\s+('(?:\\.|[^'])*'|"[^"]*"|[^,}]+)""")
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    stripped = ((number, line.strip()) for number, line in enumerate(text_lines(path, options), 1))
+    stripped = ((number, line.strip()) for number, line in enumerate(Text(path, options), 1))
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     names: list[str] = []
     defaults, nominal = [], []

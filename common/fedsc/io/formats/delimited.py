@@ -13,13 +13,13 @@ from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, find_layout
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 
 _HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 4 << 20, 30, 4000
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    lines = text_lines(path, options)
+    lines = Text(path, options)
     head, size = [], 0
     for line in lines:
         head.append(line)
@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions) -> Grid:
 
 
 def records(lines: Iterable[str], separator: str, source: object) -> Iterator[Record]:
-    # A long annotation is no fault, and `text_lines` has bounded the file.
+    # A long annotation is no fault, and `Text` has bounded the file.
     csv.field_size_limit(max(csv.field_size_limit(), 1 << 24))
     if separator == " ":
         lines = (line.strip().replace("\t", " ") for line in lines)

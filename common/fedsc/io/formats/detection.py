@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from fedsc.errors import InputError
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 
 _REFUSED = {
     **dict.fromkeys(
@@ -72,7 +72,7 @@ def _archive_format(path: Path) -> Format:
 
 
 def _text_format(path: Path, options: ReadOptions) -> Format:
-    with closing(text_lines(path, options)) as lines:
+    with closing(Text(path, options)) as lines:
         head = [line.strip() for line in islice(lines, 500) if line.strip()]
     content = [line for line in head if not line.startswith(("%", "#"))]
     first = head[0].lstrip('"') if head else ""

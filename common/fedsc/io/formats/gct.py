@@ -11,11 +11,11 @@ from fedsc.io.layout.lines import given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    filled = (r for r in records(text_lines(path, options), options.separator or "\t", path) if any(r[1]))
+    filled = (r for r in records(Text(path, options), options.separator or "\t", path) if any(r[1]))
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
     if len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):

@@ -10,14 +10,14 @@ from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
     # The prose about the series is of no use here, and its quotes do not always pair.
-    lines = ("\n" if line.startswith("!Series_") else _paired(line) for line in text_lines(path, options))
+    lines = ("\n" if line.startswith("!Series_") else _paired(line) for line in Text(path, options))
     filled = (record for record in records(lines, options.separator or "\t", path) if any(record[1]))
     about: dict[str, list[str]] = {}
     for _, cells in filled:

@@ -13,7 +13,7 @@ from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_shape
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
-from fedsc.io.text import text_lines
+from fedsc.io.text import Text
 from fedsc.words import quoted
 
 _VALUE = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)"
@@ -22,13 +22,13 @@ _LINE = re.compile(rf"\s*({_VALUE}(\s+qid:\d+)?(\s+\d{{1,9}}:{_VALUE})*)?\s*(#.*
 
 def read(path: Path, options: ReadOptions) -> Table:
     content = io.BytesIO()
-    content.writelines(line.encode() for line in text_lines(path, options))
+    content.writelines(line.encode() for line in Text(path, options))
     content.seek(0)
     try:
         # Read from 0 whatever the file does, so that an unused first feature cannot shift the others.
         rows, labels = load_svmlight_file(content, zero_based=True)
     except (ValueError, OverflowError):
-        for number, line in enumerate(text_lines(path, options), 1):
+        for number, line in enumerate(Text(path, options), 1):
             if not _LINE.fullmatch(line):
                 raise InputError(
                     f"{path}, line {number}: {quoted(line.strip())} is not a label and index:value pairs."

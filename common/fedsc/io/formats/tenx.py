@@ -13,7 +13,7 @@ from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room, require_shape
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
-from fedsc.io.text import text_lines, unpacked
+from fedsc.io.text import Text, unpacked
 from fedsc.words import listed
 
 
@@ -63,7 +63,7 @@ def with_genes(table: Table, genes: list[list[str]]) -> Table:
 
 
 def _read_matrix(path: Path, options: ReadOptions) -> Rows:
-    sizes = next((line for line in text_lines(path, options) if line.strip() and line[0] != "%"), "").split()
+    sizes = next((line for line in Text(path, options) if line.strip() and line[0] != "%"), "").split()
     height, width, *entries = map(int, sizes)
     require_shape(max(height, width), min(height, width), path, options)
     require_room(28 * entries[0] if entries else 8 * height * width, path, options)
@@ -78,5 +78,5 @@ def _companion(matrix: Path, options: ReadOptions, *names: str) -> list[list[str
     for name in names:
         for suffix in (".tsv.gz", ".tsv"):
             if (path := matrix.with_name(prefix + name + suffix)).exists():
-                return [line.strip().split("\t") for line in text_lines(path, options) if line.strip()]
+                return [line.strip().split("\t") for line in Text(path, options) if line.strip()]
     return None
