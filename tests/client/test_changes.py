@@ -3,13 +3,18 @@
 import itertools
 import shutil
 import sqlite3
+import threading
 from contextlib import ExitStack, closing
 
+import h5py
+import numpy as np
 import pytest
+from sklearn.metrics import adjusted_rand_score
 
 from fedsc.errors import InputError
 from fedsc.jobs import Task, Training
 from fedsc.v1 import admin_pb2
+from fedsc_client.state import SiteState
 from fedsc_server.backup import back_up, restore
 from tests.client.daemon import daemon, hurry
 from tests.system.changing_files import DataFile
@@ -60,6 +65,33 @@ class Pair:
 def pair(hub, tmp_path, monkeypatch):
     hurry(monkeypatch)
     return Pair(hub, tmp_path)
+
+
+def test_an_h5ad_that_is_sorted_anew_while_it_is_labelled_gets_each_label_on_its_own_row(pair, monkeypatch):
+    path, keep_labels = pair.file.path.with_suffix(".h5ad"), SiteState.keep_labels
+
+    def save():
+        header, *lines = (line.split(",") for line in pair.file.text.splitlines())
+        with h5py.File(path, "w") as file:
+            file["X"] = np.array([line[1:] for line in lines], float)
+            for name, index in (("obs", [line[0] for line in lines]), ("var", header[1:])):
+                file[f"{name}/_index"] = np.array(index, "S")
+                file[name].attrs["_index"] = "_index"
+
+    def swapping(state, *labelled):
+        if threading.current_thread() is not threading.main_thread() and len(pair.file.versions) == 1:
+            pair.file.change()
+            save()
+        keep_labels(state, *labelled)
+
+    save()
+    monkeypatch.setattr(SiteState, "keep_labels", swapping)
+    with daemon(pair.hub.route, pair.name, pair.state, path, h5ad=True):
+        pair.do_job()
+    with h5py.File(pair.out / f"{pair.job.spec.name}.labelled.h5ad") as copy:
+        ids, labels = copy["obs/_index"].asstr()[:].tolist(), copy["obs/fedsc_label/codes"][:]
+    assert ids == pair.labelled_ids() == pair.file.versions[1]
+    assert adjusted_rand_score([name[-1] for name in ids], labels) > 0.9
 
 
 def test_a_result_waits_for_the_rest_of_a_half_copied_file(pair, caplog):

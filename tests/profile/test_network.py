@@ -14,7 +14,7 @@ from fedsc.wire.profile import Briefing
 from fedsc_cli.network import review
 from fedsc_client.link import Link
 from fedsc_client.runners import profile as runner
-from tests.profile.clinics import EVERYTHING, FEATURES, Clinics
+from tests.profile.clinics import EVERYTHING, FEATURES, Clinics, cohort
 from tests.system.consortium import PATIENCE, until
 
 
@@ -42,7 +42,7 @@ def events(clinics, site, job):
 def test_the_network_gives_the_figures_that_python_does(clinics):
     job = clinics.create()
     assert clinics.run() == {}
-    pooled = pd.concat([pd.read_csv(clinics.file(site)) for site in clinics.sites])
+    pooled = cohort()  # Not from the files, since pandas 2 misreads a number's last bit.
     labels = np.concatenate([clinics.labels(site) for site in clinics.sites])
     sites = np.repeat(clinics.sites, 90)
     wanted = profile_clusters(pooled[list(FEATURES)], labels, sites, annotations=pooled, **EVERYTHING)._result
