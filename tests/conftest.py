@@ -30,6 +30,7 @@ SLOW = (
     "tests/privacy/test_guarantee.py::test_the_audit",
     "tests/privacy/test_marks.py",
     "tests/report/",
+    "tests/server/test_live_pages.py",
     "tests/subspace/test_compiled.py",
     "tests/system/",
     "tests/test_estimators.py::test_scikit_learns_checks",

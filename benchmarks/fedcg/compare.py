@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.metrics import normalized_mutual_info_score
 
 from benchmarks import tables
-from benchmarks.fedcg.federations import NAMES, Federation, build
+from benchmarks.fedcg.federations import FILES, Federation, build
 from fedsc.fedcg import FedCGClassifier
 from fedsc.fedcg.layout import parameter_count
 from fedsc.fedcg.spec import TrainingSpec
@@ -83,14 +83,13 @@ def _cell(runs: list[dict[str, float]], name: str) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--data", nargs="+", choices=NAMES, default=NAMES)
+    parser.add_argument("--data", nargs="+", choices=FILES, default=list(FILES))
     parser.add_argument("--lines", nargs="+", choices=LINES, metavar="LINE", help=" ".join(LINES))
     parser.add_argument("--seeds", nargs="+", type=int, default=[1, 2, 3])
     parser.add_argument("--rounds", type=int, default=60)
     arguments = parser.parse_args()
-    if absent := [
-        f"{name}.npz" for name in arguments.data if not (arguments.folder / f"{name}.npz").exists()
-    ]:
+    needed = sorted({FILES[name] for name in arguments.data})
+    if absent := [file for file in needed if not (arguments.folder / file).exists()]:
         parser.error(f"{arguments.folder} lacks {', '.join(absent)}. Add them, or choose others with --data.")
     FedCGClassifier(rounds=1).fit(np.eye(10), np.arange(10) % 2)  # loads torch outside the timings
     for name in arguments.data:

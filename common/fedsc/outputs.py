@@ -33,7 +33,7 @@ def write_site_outputs(
     With `h5ad`, a table that came from such a file also gets `<stem>.labelled.h5ad`, unless the file has
     changed since `stamp`, which is an error.
     """
-    labels, saved, copy, page = (Path(folder, stem + ending) for ending in ENDINGS)
+    labels, saved, copy, _ = (Path(folder, stem + ending) for ending in ENDINGS)
     written = [labels, saved]
     # Whoever sees the labels finds the model too, and neither waits on a report.
     save_model(saved, SavedModel(model, table.features, recipe, table.scaling))
@@ -44,6 +44,23 @@ def write_site_outputs(
             written.append(copy)
             write_labelled_h5ad(table.path, copy, labelling, stamp)
     if report:
-        written.append(page)
-        write_text(page, site_report(table, labelling, model.model, recipe, site=site, job=job))
+        written.append(write_site_report(folder, stem, table, labelling, model, recipe, site=site, job=job))
     return written
+
+
+def write_site_report(
+    folder: Path | str,
+    stem: str,
+    table: Table,
+    labelling: Labelling,
+    model: SiteModel,
+    recipe: Recipe,
+    *,
+    site: str,
+    job: str,
+) -> Path:
+    labels, *_, page = (Path(folder, stem + ending) for ending in ENDINGS)
+    write_text(
+        page, site_report(table, labelling, model, recipe, site=site, job=job, labels_file=labels.name)
+    )
+    return page

@@ -1,5 +1,6 @@
 """A whole clustering job in one process: from the sites' tables to all that a real job leaves behind."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from fedsc.arrays import Ints
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.io import Recipe, Table
-from fedsc.outputs import write_site_outputs
+from fedsc.outputs import write_site_outputs, write_site_report
 from fedsc.report import JobRecord, SiteRecord, job_report
 from fedsc.scores import known_classes, score
 from fedsc.storage.atomic import write_text
@@ -34,18 +35,11 @@ def simulate_job(
     `h5ad` has the sites that want a labelled copy, each with its file's stamp from before it was read.
     """
     run = simulate({site: table.rows for site, table in tables.items()}, local, central)
-    for site, own in run.sites.items():
-        found = tables[site], own.labelling, own.model
+    found = {site: (tables[site], own.labelling, own.model, recipe) for site, own in run.sites.items()}
+    for site, kept in found.items():
+        stamp = h5ad.get(site)
         write_site_outputs(
-            out,
-            site,
-            *found,
-            recipe,
-            site=site,
-            job=_JOB,
-            report=reports,
-            h5ad=site in h5ad,
-            stamp=h5ad.get(site),
+            out, site, *kept, site=site, job=_JOB, report=False, h5ad=site in h5ad, stamp=stamp
         )
     first = next(iter(tables.values()))
     truth = first.options.truth
@@ -71,9 +65,12 @@ def simulate_job(
         image_shape=first.image_shape,
         sites=sites,
         central_seconds=run.central_seconds,
+        finished=time.time(),
         scores=score(np.concatenate(list(classes.values())), pooled) if classes else None,
         simulated=True,
     )
-    if reports:
+    if reports:  # Only now that every site has its labels.
         write_text(out / "report.html", job_report(record))
+        for site, kept in found.items():
+            write_site_report(out, site, *kept, site=site, job=_JOB)
     return record, labels

@@ -5,8 +5,25 @@ from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.io import Table
 from fedsc.report import JobRecord, SiteRecord
+from tests.report.browser import chromium, tab_in
+from tests.report.consortia import HOSTILE, consortium
 
-HOSTILE = ("<script>document.title='run'</script>", "=1+1", "$\\frac{$")
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def tab(browser):
+    with tab_in(browser) as tab:
+        yield tab
+
+
+@pytest.fixture(params=[(3, 3), (22, 36)], ids=str)
+def sized(request):
+    return consortium(*request.param)
 
 
 @pytest.fixture(scope="session")

@@ -7,14 +7,12 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from scipy import sparse
 
 from fedsc.errors import InputError
 from fedsc.federated.steps import predict
 from fedsc.io import load_model
 from fedsc.io.labels import write_site_counts
 from fedsc.report import export_result
-from fedsc.report.markers import markers, row_contrasts
 from fedsc.report.methods import methods_paragraph
 from fedsc.scores import score
 
@@ -87,13 +85,3 @@ def test_scores_skip_unknown_classes_and_count_no_cluster_as_wrong():
     scores = score(np.array(["a", "a", "b", "b", ""]), np.array([1, 1, 0, -1, 0]))
     assert (scores.accuracy, scores.n_rows) == (0.75, 4)
     assert score(np.array([np.nan]), np.array([0])) is None
-
-
-@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
-def test_a_sites_markers_do_not_depend_on_units(storage):
-    rows, labels = np.random.default_rng(0).random((60, 3)), np.arange(60) % 2
-    rows[labels == 1, 2] += 2
-    rows *= [1e6, 1, 1e-3]
-    means, contrasts = row_contrasts(storage(rows), labels, 2)
-    np.testing.assert_allclose(means[1], rows[labels == 1].mean(axis=0))
-    assert markers(contrasts[1], ["a", "b", "c"], 1)[0].feature == "c"

@@ -56,29 +56,22 @@ def fedsc(hub, *arguments):
     return CliRunner().invoke(app, [*map(str, arguments), *reach], catch_exceptions=False).output
 
 
-def seen(hub, path, tmp_path):
+def seen(hub, path):
     assert get(hub.pages, path)[0] == 200
-    page = in_browser(
-        f"http://{hub.pages}{path}",
-        tmp_path,
-        "--window-size=1200,1000",
-        f"--screenshot={tmp_path / 'page.png'}",
-    )
-    assert "script" not in page.tags
-    return page
+    return in_browser(f"http://{hub.pages}{path}")
 
 
 @needs_browser
-def test_a_browser_goes_from_the_jobs_to_a_report_whose_names_stay_text(hub, tmp_path):
-    start = seen(hub, "/", tmp_path)
+def test_a_browser_goes_from_the_jobs_to_a_report_whose_names_stay_text(hub):
+    start = seen(hub, "/")
     assert {"étude", "done", "waiting", "süd", "0 of 2 sites in"} <= set(start.texts)
     job, report = (link for link in start.sources if "tude" in link)
-    assert "has its labels" in seen(hub, job, tmp_path).texts
-    assert set(HOSTILE) <= set(seen(hub, report, tmp_path).texts)
+    assert "has its labels" in seen(hub, job).texts
+    assert set(HOSTILE) <= set(seen(hub, report).texts)
 
 
 @needs_browser
-def test_a_training_job_shows_its_progress_and_its_curves_as_it_runs(hub, tmp_path):
+def test_a_training_job_shows_its_progress_and_its_curves_as_it_runs(hub):
     job = started(hub, "north")
     path = f"/jobs/{job.spec.name}"
     assert "0 of 3 rounds" in get(hub.pages, path)[1]
@@ -86,7 +79,7 @@ def test_a_training_job_shows_its_progress_and_its_curves_as_it_runs(hub, tmp_pa
     answer(hub, job, "north", 1)
     reach(hub, job, 1)
     assert "1 of 3 rounds" in get(hub.pages, path)[1]
-    report = seen(hub, f"{path}/report", tmp_path)
+    report = seen(hub, f"{path}/report")
     assert "<script>, =1+1, b" in report.texts
     assert any(source.startswith("data:image") for source in report.sources)
 
@@ -105,8 +98,8 @@ def test_it_only_reads_and_only_for_this_machines_own_names(hub):
     assert get(hub.pages, Host=f"elsewhere.example:{hub.pages.port}")[0] == 403
     assert get(hub.pages, method="POST")[0] == 501
     for path in ("/jobs/%3Cscript%3E", "/jobs/waiting/report", "/../coordinator.db", "/jobs/%ff%00"):
-        status, _, headers = get(hub.pages, path)
-        assert (status, headers.get_content_type()) == (404, "text/plain")
+        status, page, _ = get(hub.pages, path)
+        assert status == 404 and "See all jobs" in page and page.count("<script>") == 1
 
 
 def test_off_loopback_it_needs_tls_and_the_token(tmp_path):

@@ -98,6 +98,8 @@ def job_record(job: admin_pb2.Job, result: bytes) -> "JobRecord":
     from fedsc.report import JobRecord, SiteRecord
 
     spec, local = JobSpec.from_message(job.spec), Clustering.decode(job.spec.task).local_settings()
+    # Not those that first came after the end, or the report would change.
+    sites = [site for site in job.sites if site.uploaded or site.name in spec.sites or site.final_note]
     return JobRecord(
         name=spec.name,
         result=decode_result(result),
@@ -106,7 +108,8 @@ def job_record(job: admin_pb2.Job, result: bytes) -> "JobRecord":
         recipe=spec.task.recipe(),
         features=spec.task.feature_names(),
         feature_digest=job.features.digest or None,
-        sites={site.name: SiteRecord(bytes_up=site.summary_bytes) for site in job.sites},
+        sites={site.name: SiteRecord(bytes_up=site.summary_bytes) for site in sites},
         central_seconds=job.findings.seconds,
+        finished=job.ended,
         warnings=warnings(job),
     )

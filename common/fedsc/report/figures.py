@@ -30,7 +30,8 @@ _STYLE: Any = {
     **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), _INK),
     **dict.fromkeys(("xtick.color", "ytick.color"), _FAINT),
 }
-_MOST_TICKS = 30
+_MOST_TICKS, _MOST_BARS = 30, 15
+_LONGEST_NAME = 30
 # Matplotlib's settings are global, and a dashboard draws from several threads.
 _drawing = threading.Lock()
 
@@ -40,22 +41,6 @@ def colour(label: int) -> str:
         return _PALETTE[label] if label >= 0 else _NO_CLUSTER
     channels = colorsys.hls_to_rgb(label * 0.381966 % 1, 0.38 + 0.09 * (label % 3), 0.6)
     return "#" + bytes(round(255 * channel) for channel in channels).hex()
-
-
-def map_figure(places: Floats, labels: Ints, ringed: Sequence[int]) -> bytes:
-    with axes_of(6.6, 4.9) as axes:
-        size = float(np.clip(9000 / len(places), 8, 42))
-        axes.scatter(*places.T, s=size, c=[colour(label) for label in labels], alpha=0.85, linewidths=0)
-        axes.scatter(
-            *places[list(ringed)].T, s=size * 2.6, facecolors="none", edgecolors=_INK, linewidths=0.7
-        )
-        for label in np.unique(labels[labels >= 0])[:_MOST_TICKS]:
-            own = places[labels == label]
-            middle = own[np.linalg.norm(own - np.median(own, axis=0), axis=1).argmin()]
-            box = {"boxstyle": "circle,pad=0.3", "fc": "white", "ec": colour(label), "lw": 1.4, "alpha": 0.92}
-            axes.annotate(str(label), middle, ha="center", va="center", weight="bold", size=9, bbox=box)
-        axes.set_axis_off()
-        return svg(axes)
 
 
 def affinity_figure(affinity: Floats) -> bytes:
@@ -75,9 +60,15 @@ def counts_figure(counts: Ints, sites: Sequence[str], unit: str) -> bytes:
 
 def evidence_figure(evidence: Sequence[tuple[int, float]], chosen: int) -> bytes:
     with axes_of(4.8, 3.9) as axes:
-        shown = sorted(evidence[:20])
-        colours = [_PALETTE[0] if count == chosen else "#c3cddd" for count, _ in shown]
-        axes.bar([str(count) for count, _ in shown], [strength for _, strength in shown], 0.7, color=colours)
+        own = dict(evidence).get(chosen)
+        shown = dict(sorted((dict(evidence[:_MOST_BARS]) | {chosen: own or 0.0}).items()))
+        colours = [_PALETTE[0] if count == chosen else "#c3cddd" for count in shown]
+        bars = axes.bar(list(map(str, shown)), list(shown.values()), 0.7, color=colours)
+        note = "this job" if own is not None else "this job:\nnot among\nthe strongest"
+        axes.bar_label(
+            bars, [note if count == chosen else "" for count in shown], color=_PALETTE[0], padding=3
+        )
+        axes.margins(y=0.1)
         middle, half = (len(shown) - 1) / 2, max(len(shown), 5) / 2
         axes.set(xlabel="number of clusters", ylabel="evidence", xlim=(middle - half, middle + half))
         return svg(axes)
@@ -94,7 +85,9 @@ def grey_image(pixels: Floats, shape: tuple[int, int]) -> bytes:
 
 
 def legible(name: str) -> str:
-    return "".join(filter(str.isprintable, name))[:30]
+    """Long names tend to differ at one of their ends, so the middle goes."""
+    name, half = "".join(filter(str.isprintable, name)), _LONGEST_NAME // 2
+    return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
 def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], legend: str) -> None:

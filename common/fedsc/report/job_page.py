@@ -1,5 +1,9 @@
 """The operator's report. It holds only what the coordinator knows."""
 
+import numpy as np
+
+from fedsc.io import Table
+from fedsc.io.features import feature_digest
 from fedsc.report.figures import affinity_figure, evidence_figure, grey_image
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph
@@ -7,34 +11,51 @@ from fedsc.report.pages import render
 from fedsc.report.record import JobRecord
 
 _MARKERS = 6
+# Beside the sites' names, a sheet of A4 has room for this many characters of counts, and this many clusters.
+_PRINTED_CHARACTERS, _PRINTED_CLUSTERS = 64, 12
 
 
 def job_report(record: JobRecord) -> str:
     """A self-contained HTML page."""
-    result, found = record.result, record.result.diagnostics
+    result, found, asked = record.result, record.result.diagnostics, record.central.n_clusters
     shape = record.image_shape or record.recipe.pixel_shape
     if shape and shape[0] * shape[1] != result.model.n_features:
         shape = None
+    counts = dict(zip(result.labels, result.counts.tolist(), strict=True))
     clusters = [
         {
             "label": label,
             "size": int(result.counts[:, label].sum()),
-            "sites": int((result.counts[:, label] > 0).sum()),
+            "sites": [site for site, line in counts.items() if line[label] > 0],
             "stability": float(found.stability[label]),
             "markers": markers(contrast, record.features, _MARKERS),
             "image": shape and grey_image(result.model.centres[label], shape),
         }
         for label, contrast in enumerate(centre_contrasts(result.model.centres))
     ]
+    widest = len(f"≈{result.counts.sum(axis=0).max():,} ")
     return render(
         "job.html",
         job=record,
+        found=found,
         warnings=(*found.warnings, *record.warnings),
-        quality=found.quality,
         clusters=clusters,
-        counts=dict(zip(result.labels, result.counts.tolist(), strict=True)),
+        counts=counts,
         largest=max(int(result.counts.max(initial=0)), 1),
+        printed_clusters=min(_PRINTED_CLUSTERS, _PRINTED_CHARACTERS // widest),
+        about="" if record.local.epsilon is None else "≈",
+        numbered=_numbering(record),
         affinity=affinity_figure(found.affinity),
-        evidence=evidence_figure(found.evidence, result.n_clusters) if found.evidence else None,
+        evidence=evidence_figure(found.evidence, asked or result.n_clusters) if found.evidence else None,
         methods=methods_paragraph(record),
     )
+
+
+def _numbering(record: JobRecord) -> str:
+    """What a number stands for, where features have no names."""
+    if record.features:
+        return ""
+    if record.recipe.kind == "images":
+        return "recipe"
+    unnamed = Table(rows=np.empty((0, record.result.model.n_features)), ids=())
+    return "column" if record.feature_digest in (None, feature_digest(unnamed)) else "alphabet"

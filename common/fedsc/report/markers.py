@@ -1,14 +1,18 @@
 """The features that set a cluster apart from the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows, blocks
+from fedsc.arrays import Floats, Ints, Rows, blocks, dense
 
 # Deviations are raised by this share of their median, so that a nearly constant feature cannot lead.
 _DEVIATION_FLOOR = 0.25
+# A cluster's markers come from this many of its rows, or from fewer if they would pass so many cells.
+_SAMPLE_ROWS, _SAMPLE_CELLS = 255, 4_000_000
+# So many times the markers wanted are checked on all rows, since a sample may mistake a majority.
+_SPARE = 3
 
 
 @dataclass(frozen=True)
@@ -16,16 +20,13 @@ class Marker:
     feature: str
     #: Above 0 where the cluster is higher than the rest.
     score: float
+    #: At a site: the share of the cluster's rows that are above the mean of the other rows.
+    share: float | None = None
 
 
 def markers(contrast: Floats, features: Sequence[str] | None, count: int) -> list[Marker]:
     """The `count` features that are highest in the cluster, strongest first."""
-    best = np.argsort(-contrast, kind="stable")[:count].tolist()
-    return [
-        Marker(features[at] if features else f"feature {at + 1}", float(contrast[at]))
-        for at in best
-        if contrast[at] > 0
-    ]
+    return [Marker(_name(at, features), float(contrast[at])) for at in _highest(contrast, count)]
 
 
 def centre_contrasts(centres: Floats) -> Floats:
@@ -34,24 +35,88 @@ def centre_contrasts(centres: Floats) -> Floats:
     return centres - others
 
 
-def row_contrasts(rows: Rows, labels: Ints, n_clusters: int) -> tuple[Floats, Floats]:
-    """Each cluster's mean row, and its distance from the other rows' mean in standard deviations."""
-    from scipy import sparse
+@dataclass(frozen=True, eq=False)
+class ClusterMeans:
+    """Of the cells that are not missing, in rows that have a cluster."""
 
+    #: Clusters x features: the mean of each cluster's rows, and of all other rows.
+    own: Floats
+    rest: Floats
+    #: For each feature. It is infinite for a constant one.
+    deviation: Floats
+
+
+def cluster_means(rows: Rows, labels: Ints, n_clusters: int) -> ClusterMeans:
     sums, squares = np.zeros((n_clusters, rows.shape[1])), np.zeros(rows.shape[1])
-    scale = max(abs(float(rows.max())), abs(float(rows.min()))) or 1.0  # so that no square overflows
-    for block in blocks(rows):
-        own = labels[block]
-        values = rows[block][np.flatnonzero(own >= 0)].astype(np.float64) / scale
-        own = own[own >= 0]
-        members = sparse.csr_array((np.ones(len(own)), (own, np.arange(len(own)))), (n_clusters, len(own)))
-        sums += members @ values
-        squares += (values * values).sum(axis=0)
-    sizes = np.bincount(labels[labels >= 0], minlength=n_clusters)[:, None]
-    total, count = sums.sum(axis=0), max(sizes.sum(), 1)
+    sizes = np.bincount(labels[labels >= 0], minlength=n_clusters)[:, None] + np.zeros(sums.shape)
+    stored = rows if isinstance(rows, np.ndarray) else rows.data
+    ends = (abs(float(end.reduce(stored, axis=None, initial=0))) for end in (np.fmin, np.fmax))
+    scale = max(ends) or 1.0  # so that no square overflows
+    for block, members in _by_cluster(rows, labels, n_clusters):
+        values = rows[block].astype(np.float64) / scale
+        if isinstance(values, np.ndarray) and (missing := np.isnan(values)).any():
+            sizes -= members @ missing
+            values[missing] = 0
+        sums += dense(members @ values)
+        squares += (labels[block] >= 0).astype(np.float64) @ (values * values)
+    total, count = sums.sum(axis=0), np.maximum(sizes.sum(axis=0), 1)
     deviation = np.sqrt(np.maximum(squares / count - (total / count) ** 2, 0))
     varied = deviation > 1e-7 * np.abs(total / count)
-    means, rest = sums / np.maximum(sizes, 1), (total - sums) / np.maximum(count - sizes, 1)
     # Features in different units have no common floor: it is capped at each feature's own deviation.
     floor = np.minimum(_DEVIATION_FLOOR * np.median(deviation[varied]), deviation) if varied.any() else 0
-    return means * scale, (means - rest) / np.where(varied, np.hypot(deviation, floor), np.inf)
+    rest = np.divide(total - sums, count - sizes, out=np.full(sums.shape, np.nan), where=count > sizes)
+    return ClusterMeans(
+        own=scale * sums / np.maximum(sizes, 1),
+        rest=scale * rest,
+        deviation=scale * np.where(varied, np.hypot(deviation, floor), np.inf),
+    )
+
+
+def row_markers(
+    rows: Rows, labels: Ints, means: ClusterMeans, features: Sequence[str] | None, count: int
+) -> dict[int, list[Marker]]:
+    """For each cluster at the site, the features that are furthest above the other rows' mean.
+
+    So that a minority cannot name a cluster, most of its rows must be above that mean, and the distance is
+    that of their interquartile mean.
+    """
+    sizes = np.bincount(labels[labels >= 0], minlength=len(means.own))
+    scores = np.zeros(means.own.shape)
+    most = min(_SAMPLE_ROWS, max(_SAMPLE_CELLS // rows.shape[1], 15))
+    for label in np.flatnonzero(sizes):
+        own = np.flatnonzero(labels == label)
+        sample = dense(rows[np.sort(np.random.default_rng(0).permutation(own)[:most])])
+        gaps, quarter = np.sort(np.nan_to_num(sample - means.rest[label]), axis=0), len(sample) // 4
+        most_have = gaps[(len(gaps) - 1) // 2] > 0
+        scores[label] = most_have * gaps[quarter : len(gaps) - quarter].mean(axis=0) / means.deviation
+    leading = {label: _highest(scores[label], _SPARE * count) for label in np.flatnonzero(sizes).tolist()}
+    columns = sorted({at for found in leading.values() for at in found})
+    above, levels = np.zeros(scores.shape), means.rest[:, columns]
+    for block, members in _by_cluster(rows, labels, len(scores)):
+        above[:, columns] += members @ (dense(rows[block][:, columns]) > levels[labels[block]])
+    return {
+        label: [
+            Marker(_name(at, features), float(scores[label, at]), float(above[label, at] / sizes[label]))
+            for at in found
+            if 2 * above[label, at] > sizes[label]
+        ][:count]
+        for label, found in leading.items()
+    }
+
+
+def _by_cluster(rows: Rows, labels: Ints, n_clusters: int) -> Iterator[tuple[slice, Rows]]:
+    """Blocks of rows, each with the matrix that sums it by cluster."""
+    from scipy import sparse
+
+    for block in blocks(rows):
+        own = labels[block]
+        kept = np.flatnonzero(own >= 0)
+        yield block, sparse.csr_array((np.ones(len(kept)), (own[kept], kept)), (n_clusters, len(own)))
+
+
+def _highest(scores: Floats, count: int) -> list[int]:
+    return [at for at in np.argsort(-scores, kind="stable")[:count].tolist() if scores[at] > 0]
+
+
+def _name(at: int, features: Sequence[str] | None) -> str:
+    return features[at] if features else f"feature {at + 1}"

@@ -4,24 +4,24 @@ import warnings
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows, dense
+from fedsc.arrays import Floats, Rows, dense
 
-# More points make a slower map and no clearer one.
-_MOST_POINTS = 1500
-_MOST_CELLS = 20_000_000
 _FEWEST_FOR_TSNE = 30
 _COMPONENTS = 30
+_MOST_CELLS = 20_000_000
 
 
-def project(rows: Rows) -> tuple[Ints, Floats, str]:
-    """The rows drawn, their places, and the method's name. Labels play no part, so it checks them."""
+def affordable_rows(n_features: int) -> int:
+    return max(_FEWEST_FOR_TSNE, _MOST_CELLS // n_features)
+
+
+def project(rows: Rows) -> tuple[Floats, str]:
+    """Each row's place, and the method's name. Labels play no part, so it checks them."""
     from sklearn.manifold import TSNE
     from sklearn.utils.extmath import randomized_svd
     from threadpoolctl import threadpool_limits
 
-    count = min(rows.shape[0], _MOST_POINTS, max(_FEWEST_FOR_TSNE, _MOST_CELLS // rows.shape[1]))
-    drawn = np.sort(np.random.default_rng(0).choice(rows.shape[0], count, replace=False))
-    points = dense(rows[drawn]).astype(np.float64)
+    count, points = rows.shape[0], np.nan_to_num(dense(rows).astype(np.float64))
     points /= np.maximum(np.abs(points).max(axis=1, keepdims=True), np.finfo(float).tiny)
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)
     with threadpool_limits(1), warnings.catch_warnings():
@@ -31,6 +31,6 @@ def project(rows: Rows) -> tuple[Ints, Floats, str]:
         )
         points = np.pad(left * strengths, ((0, 0), (0, 2)))
         if count < _FEWEST_FOR_TSNE or len(strengths) < 3 or strengths[2] < 1e-9:
-            return drawn, points[:, :2], "principal components"
+            return points[:, :2], "principal components"
         embedding = TSNE(perplexity=min(30, count // 4), max_iter=450, angle=0.7, random_state=0)
-        return drawn, embedding.fit_transform(points), "t-SNE"
+        return embedding.fit_transform(points), "t-SNE"

@@ -34,6 +34,8 @@ class JobRecord:
     image_shape: tuple[int, int] | None = None
     sites: Mapping[str, SiteRecord] = field(default_factory=dict)
     central_seconds: float | None = None
+    #: When, in seconds since 1970.
+    finished: float | None = None
     #: Beyond the result's own, such as a site that never came.
     warnings: tuple[str, ...] = ()
     #: Of all sites' rows together. Only a simulation can know them.

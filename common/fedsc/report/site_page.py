@@ -4,68 +4,90 @@ from collections import Counter
 
 import numpy as np
 
-from fedsc.federated.values import GlobalModel, Labelling
+from fedsc.federated.values import Labelling, SiteModel
 from fedsc.io import Recipe, Table
-from fedsc.report.figures import grey_image, map_figure
-from fedsc.report.markers import centre_contrasts, markers, row_contrasts
+from fedsc.report import lookup, scatter
+from fedsc.report.figures import colour, grey_image
+from fedsc.report.markers import centre_contrasts, cluster_means, markers, row_markers
 from fedsc.report.pages import render
-from fedsc.report.projection import project
+from fedsc.report.projection import affordable_rows, project
 from fedsc.scores import known_classes, score
 
 _MARKERS = 6
-_UNCERTAIN_ROWS = 12
+#: The rows that show at first, and on paper.
+_FIRST_ROWS = 12
 
 
 def site_report(
-    table: Table, labelling: Labelling, model: GlobalModel, recipe: Recipe, *, site: str, job: str
+    table: Table,
+    labelling: Labelling,
+    own: SiteModel,
+    recipe: Recipe,
+    *,
+    site: str,
+    job: str,
+    labels_file: str,
 ) -> str:
-    labels, confidence, truth = labelling.labels, labelling.confidence, table.options.truth
+    labels, confidence, truth, model = labelling.labels, labelling.confidence, table.options.truth, own.model
     sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
+    present = np.flatnonzero(sizes).tolist()
     classes = None if truth is None else known_classes(table.column(truth))
-    means, contrasts = row_contrasts(table.rows, labels, model.n_clusters)
-    alone = np.count_nonzero(sizes) < 2
-    if alone:
+    means, alone = cluster_means(table.rows, labels, model.n_clusters), len(present) < 2
+    if alone or table.image_shape:
         contrasts = centre_contrasts(model.centres)
+        marked = {label: markers(contrasts[label], table.features, _MARKERS) for label in present}
+    else:
+        marked = row_markers(table.rows, labels, means, table.features, _MARKERS)
 
     def describe(label: int) -> dict[str, object]:
-        own = labels == label
-        known = Counter([] if classes is None else classes[own & (classes != "")].tolist())
+        members = labels == label
+        known = Counter([] if classes is None else classes[members & (classes != "")].tolist())
         return {
             "label": label,
             "size": int(sizes[label]),
-            "confidence": float(np.mean(confidence[own])),
-            "markers": markers(contrasts[label], table.features, _MARKERS),
-            "image": table.image_shape and grey_image(means[label], table.image_shape),
+            "confidence": float(np.mean(confidence[members])),
+            "markers": marked[label],
+            "image": table.image_shape and grey_image(means.own[label], table.image_shape),
             # The commonest known class, and its share of the cluster.
             "known": next(((name, count / known.total()) for name, count in known.most_common(1)), None),
         }
 
-    uncertain = np.argsort(confidence, kind="stable")[: min(_UNCERTAIN_ROWS, -(-table.n_rows // 5))].tolist()
-    drawn, places, projection = project(table.rows)
+    mapped = lookup.mapped_rows(labels, min(lookup.MOST_POINTS, affordable_rows(table.n_features)))
+    places, projection = project(table.rows[mapped]) if len(mapped) else (None, "")
+    doubtful = lookup.least_certain_first(labelling)
+    listed = lookup.listed_rows(table.ids, doubtful, mapped)
     return render(
         "site.html",
+        script="rows.js",
         site=site,
         job=job,
         table=table,
         recipe=recipe,
+        labels_file=labels_file,
         n_clusters=model.n_clusters,
-        clusters=[describe(label) for label in np.flatnonzero(sizes).tolist()],
+        clusters=[describe(label) for label in present],
         absent=np.flatnonzero(sizes == 0).tolist(),
         unlabelled=int((labels < 0).sum()),
-        confidence=float(np.mean(confidence)),
+        confidence=float(np.mean(confidence[labels >= 0])) if present else None,
         alone=alone,
-        map=map_figure(places, labels[drawn], np.flatnonzero(np.isin(drawn, uncertain)).tolist()),
-        drawn=len(drawn),
+        map=None if places is None else scatter.scatter(places, labels[mapped]),
+        frame=scatter,
         projection=projection,
-        uncertain=[
+        first_rows=[
             (
                 table.ids[row],
                 int(labels[row]),
                 float(confidence[row]),
                 None if classes is None else classes[row],
             )
-            for row in uncertain
+            for row in doubtful[:_FIRST_ROWS].tolist()
         ],
+        n_listed=len(listed),
+        columns=lookup.columns_of(listed, table.ids, labelling, classes)
+        | {
+            "mapped": np.searchsorted(listed, mapped).tolist(),
+            "colours": [colour(label) for label in range(-1, model.n_clusters)],
+        },
         truth=truth,
         scores=None if classes is None else score(classes, labels),
     )

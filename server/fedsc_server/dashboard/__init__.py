@@ -34,7 +34,7 @@ class DashboardSettings:
 async def serving_dashboard(
     settings: DashboardSettings, overview: Overview, authority: Authority | None
 ) -> AsyncIterator[None]:
-    """Requests are served in threads, and reports are drawn in a process that starts with the first."""
+    """Requests are served in threads, and reports are drawn in a process that starts once one is in view."""
     token, https, token_file = None, None, overview.store.path.with_name(TOKEN_FILE)
     if settings.protected:
         if authority is None:
@@ -43,12 +43,15 @@ async def serving_dashboard(
                 "text. Use --dashboard PORT alone, or leave out --insecure."
             )
         token, https = load_token(token_file), authority.https_context
-    loop, workers = asyncio.get_running_loop(), Workers(1, Resources(threads=1), preload="fedsc.report")
+    loop, workers = (
+        asyncio.get_running_loop(),
+        Workers(1, Resources(threads=1), preload="fedsc_server.dashboard.preload"),
+    )
 
     def draw(work: Callable[[], str]) -> str:
         return asyncio.run_coroutine_threadsafe(workers.run(work), loop).result()
 
-    pages = Pages(overview, draw)
+    pages = Pages(overview, draw, lambda: loop.call_soon_threadsafe(workers.warm))
 
     def respond(request: Request) -> Response:
         return refusal(request, token) or pages.respond(request.path)

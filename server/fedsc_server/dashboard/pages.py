@@ -1,67 +1,89 @@
-"""The dashboard's pages. They run no script: a page that can change asks the browser to load it again."""
+"""The dashboard's pages. Those that can change carry a script that keeps them up to date."""
 
 import logging
 import threading
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 from urllib.parse import unquote
 
+from grpc import StatusCode
+
 from fedsc.errors import FedSCError
-from fedsc.jobs.results import has_result, kind_of, standing, terms
+from fedsc.jobs.results import has_result, kind_of, standing, state_word, terms
 from fedsc.jobs.spec import JobState
 from fedsc.monitoring.http import Response
-from fedsc.report.pages import render
+from fedsc.report.pages import NAVIGATION, content_policy, render
 from fedsc.v1.admin_pb2 import Job
-from fedsc.wire.credentials import moment
+from fedsc.words import quoted
 from fedsc_server.limits import Refusal
 from fedsc_server.overview import Overview
 
 log = logging.getLogger(__name__)
 
-_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'; frame-ancestors 'none'"
+_SCRIPT = "live.js"
+_WORDING = {each.__name__: each for each in (has_result, kind_of, standing, state_word, terms)}
 
 
 class Pages:
-    def __init__(self, overview: Overview, draw: Callable[[Callable[[], str]], str]) -> None:
-        """`draw` runs its argument away from this process."""
+    def __init__(
+        self, overview: Overview, draw: Callable[[Callable[[], str]], str], warm: Callable[[], object]
+    ) -> None:
+        """`draw` runs its argument away from this process, and `warm` gets that ready without waiting."""
         self._overview = overview
         self._draw = draw
+        self._warm = warm
         self._drawing = threading.Lock()
         self._last_report = b"", ""
 
     def respond(self, path: str) -> Response:
         try:
-            html = self._page([unquote(part) for part in path.partition("?")[0].split("/")[1:]])
-        except Refusal as error:
-            return Response(404, f"{error}\n".encode())
+            return self._page([unquote(part) for part in path.partition("?")[0].split("/")[1:]])
         except FedSCError as error:
-            return Response(500, f"The page could not be made: {error}\n".encode())
+            return _missing("The page could not be made", str(error), 500)
         except Exception:
             log.exception("A page of the dashboard failed.")
-            return Response(500, b"The page could not be made. The coordinator's log has the cause.\n")
-        if html is None:
-            return Response(404, b"There is no such page. Start from /.\n")
-        return Response(200, html.encode(), "text/html; charset=utf-8", {"Content-Security-Policy": _POLICY})
+            return _missing("The page could not be made", "The coordinator's log has the cause.", 500)
 
-    def _page(self, parts: list[str]) -> str | None:
-        overview = self._overview
-        match parts:
-            case [""]:
-                jobs = [overview.brief(job) for job in reversed(overview.store.jobs())]
-                return _render("dashboard.html", jobs=jobs, sites=overview.sites())
-            case ["jobs", name]:
-                job = overview.job(name)
-                return _render("progress.html", job=job, terms=terms(job))
-            case ["jobs", name, "report"]:
-                with self._drawing:
-                    with overview.store.transaction():
-                        job = overview.job(name)
-                        result = overview.store.result(job.id)
-                    key = job.SerializeToString(deterministic=True)
-                    if key != self._last_report[0]:
-                        self._last_report = key, self._draw(partial(_report_page, key, result))
-                    return self._last_report[1]
-        return None
+    def _page(self, parts: list[str]) -> Response:
+        try:
+            match parts:
+                case [""]:
+                    return self._start()
+                case ["jobs", name]:
+                    job = self._overview.job(name)
+                    self._expect_report(job)
+                    return _response(_linked(_live("progress.html", job=job)))
+                case ["jobs", name, "report"]:
+                    return _response(_linked(self._report(name), name))
+        except Refusal as error:
+            if error.code == StatusCode.NOT_FOUND:
+                text = f"There is no job called {quoted(parts[1])}. It was deleted, or never created."
+                return _missing("No such job", text)
+            return _missing("No report", str(error))
+        return _missing("No such page", "The dashboard has no page at this address.")
+
+    def _start(self) -> Response:
+        jobs = [self._overview.brief(job) for job in reversed(self._overview.store.jobs())]
+        self._expect_report(*jobs)
+        states = dict.fromkeys((state.word for state in JobState), 0)
+        for word in map(state_word, jobs):
+            states[word] = states.get(word, 0) + 1
+        return _response(_live("dashboard.html", jobs=jobs, states=states, sites=self._overview.sites()))
+
+    def _expect_report(self, *shown: Job) -> None:
+        if any(map(has_result, shown)):
+            self._warm()
+
+    def _report(self, name: str) -> str:
+        with self._drawing:
+            with self._overview.store.transaction():
+                job = self._overview.job(name)
+                result = self._overview.store.result(job.id)
+            key = job.SerializeToString(deterministic=True)
+            if key != self._last_report[0]:
+                self._last_report = key, self._draw(partial(_report_page, key, result))
+            return self._last_report[1]
 
 
 def _report_page(job: bytes, result: bytes) -> str:
@@ -69,13 +91,18 @@ def _report_page(job: bytes, result: bytes) -> str:
     return kind_of(message).report_page(message, result)
 
 
-def _render(template: str, **values: object) -> str:
-    return render(
-        template,
-        moment=moment,
-        state=JobState,
-        standing=standing,
-        has_result=has_result,
-        kind_of=kind_of,
-        **values,
-    )
+def _live(template: str, **values: Any) -> str:
+    return render(template, script=_SCRIPT, **_WORDING, **values)
+
+
+def _linked(page: str, job: str = "") -> str:
+    return page.replace(NAVIGATION, render("navigation.html", job=job), 1)
+
+
+def _missing(heading: str, text: str, status: int = 404) -> Response:
+    return _response(_live("missing.html", heading=heading, text=text), status)
+
+
+def _response(page: str, status: int = 200) -> Response:
+    policy = f"{content_policy(_SCRIPT)}; frame-ancestors 'none'"
+    return Response(status, page.encode(), "text/html; charset=utf-8", {"Content-Security-Policy": policy})

@@ -1,0 +1,98 @@
+"""The operator's report, in a browser."""
+
+import re
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from fedsc.io import Table
+from fedsc.io.features import feature_digest
+from fedsc.report import job_report
+from fedsc.report.figures import evidence_figure, legible
+from tests.report.browser import PHONE, Page, out_of_sight, printed
+from tests.report.consortia import HOSTILE, consortium
+
+
+def show(tab, folder, record):
+    (path := folder / "report.html").write_text(job_report(record), encoding="utf-8")
+    tab.goto(path.as_uri())
+
+
+def words(record):
+    return " ".join(" ".join(Page(job_report(record)).texts).split())
+
+
+@pytest.mark.parametrize("factor", [1, 99_991])
+def test_every_clusters_column_and_total_is_printed(tab, sized, tmp_path, factor):
+    counts = sized[0].result.counts * factor
+    show(tab, tmp_path, replace(sized[0], result=replace(sized[0].result, counts=counts)))
+    lines = [line for sheet in printed(tab) for line in sheet]
+    headings = [line.split()[1:-2] for line in lines if re.fullmatch(r"Site [\d ]+ All clusters", line)]
+    assert {int(label) for heading in headings for label in heading} == set(range(counts.shape[1]))
+    totals = [line.split()[2:] for line in lines if line.startswith("All sites")]
+    assert [total for line in totals for total in line[:-1]] == [f"{size:,}" for size in counts.sum(axis=0)]
+    assert {line[-1] for line in totals} == {f"{counts.sum():,}"}
+    # Chromium would shrink the whole report to fit a table that is too wide, and cut what is wider still.
+    tab.emulate_media(media="print")
+    tab.set_viewport_size({"width": 703, "height": 900})
+    assert out_of_sight(tab, "table") == []
+
+
+def test_sites_stay_in_view_and_are_named_in_full(tab, sized, tmp_path):
+    record = sized[0]
+    show(tab, tmp_path, record)
+    for size in ({"width": 1200, "height": 900}, PHONE):
+        tab.set_viewport_size(size)
+        tab.eval_on_selector("#counts", "box => box.scrollTo(9999, 0)")
+        assert out_of_sight(tab, "section, .card, #counts .whole, #counts td:last-child") == []
+    assert tab.locator("#counts .whole").all_inner_texts() == list(record.sites)
+    for where, counts in zip(tab.locator(".where").all_text_contents(), record.result.counts.T, strict=True):
+        assert (
+            counts.all()
+            or re.findall(r"univ[\w-]+", where) == np.array(list(record.sites))[counts > 0].tolist()
+        )
+    assert len(set(map(legible, record.sites))) == len(record.sites)
+
+
+def test_hostile_names_stay_text(tab, job, tmp_path):
+    show(tab, tmp_path, job[0])
+    page = Page(tab.content())
+    assert "script" not in page.tags
+    # Each is shown as a warning, as a site and as a marker feature.
+    assert all(page.texts.count(name) >= 3 for name in HOSTILE)
+    assert tab.locator("img").evaluate_all("all => all.map(one => one.naturalWidth > 0)") == [True, True]
+
+
+def test_the_operator_sees_the_date_counts_bytes_and_methods_and_no_empty_column(job):
+    text = words(replace(job[0], finished=86400 * 365))
+    for expected in (
+        "1971-01-01",
+        "before the sites' own reassignment",
+        "2.0 KiB",
+        "3 were asked for; seed 0",
+    ):
+        assert expected in text
+    assert "Seconds" not in text and "Down" not in text and "≈" not in text
+
+
+def test_noised_counts_are_marked_as_estimates():
+    record = consortium(3, 3)[0]
+    text = words(replace(record, local=replace(record.local, epsilon=4)))
+    assert f"≈{record.result.counts.sum()} " in text and "noise at epsilon 4" in text
+
+
+def test_a_numbered_feature_is_explained():
+    record, _, tables = consortium(3, 3)
+    named = tables[min(tables)]
+    for table, expected in ((named, "alphabetical order"), (Table(rows=named.rows, ids=()), "do not name")):
+        assert expected in words(replace(record, features=None, feature_digest=feature_digest(table)))
+    assert "feature 9" not in words(record)
+
+
+@pytest.mark.parametrize("asked", [18, 40])
+def test_the_number_asked_for_is_on_the_chart(asked):
+    figure = evidence_figure([(count, 1 / count) for count in range(1, 20)], asked)
+    texts = set(ElementTree.fromstring(figure).itertext())
+    assert str(asked) in texts and ("not among" in texts) == (asked == 40)
