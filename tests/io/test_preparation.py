@@ -45,7 +45,8 @@ def test_extra_features_are_dropped_and_counted():
     ("names", "wanted", "message"),
     [
         (NAMES, ["TP53", "MYC"], 'lacks 1 of the job\'s 2 features: "MYC"'),
-        (("a", "b", "c", "d", "A"), None, 'repeats the feature names "a", "A"'),
+        (("a", "b", "c", "d", "a"), None, 'repeats the feature names "a"'),
+        (("ab", "b", "c", "d", "Ab"), ["AB"], 'repeats the feature names "ab", "Ab"'),
         (("a", "b", "c", "2-Sep", "1-Mar"), ["SEPT2"], '"2-Sep", "1-Mar": a spreadsheet'),
         (None, ["a"], "--feature-names"),
     ],

@@ -9,9 +9,10 @@ import typer
 from fedsc.errors import InputError, validated
 from fedsc.io import ReadOptions, Recipe, read_feature_list, read_table
 from fedsc.io.feature_list import is_table_list, write_feature_list
-from fedsc.io.features import common_features, dates_note, overlap
+from fedsc.io.features import common_features, dates_note
 from fedsc.io.layout.by_names import oriented
 from fedsc.io.layout.categories import CATEGORIES_NOTE, MIN_LEVEL_ROWS
+from fedsc.io.names import match_names
 from fedsc.io.recipes.mixed import TABLE_MIN_SHARE, common_columns, own_features
 from fedsc.words import counted, listed
 from fedsc_cli.offline.files import protect, show_notes
@@ -77,7 +78,7 @@ def common(
         enough = "every list" if min_share is None else "enough lists"
         raise InputError(f"No name is in {enough}. {starts} Have the sites name their features alike.")
     for path, names in named.items():
-        has = overlap(names, shared)
+        has = sum(place >= 0 for place in match_names(names, shared))
         lacks = f", and it lacks {len(shared) - has:,} of those written" if has < len(shared) else ""
         summary = f"{path}: {counted(len(names), 'feature')}, {len(names) - has:,} not shared{lacks}."
         typer.echo(f"{summary} {dates_note(names)}".strip(), err=True)

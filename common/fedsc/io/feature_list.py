@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.features import repeated
 from fedsc.io.labels import write_csv
+from fedsc.io.names import exact_key, repeated
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text, readable
 from fedsc.words import listed
@@ -31,7 +31,7 @@ def read_feature_list(path: Path | str) -> tuple[str, ...]:
         raise InputError(
             f"{path} has several columns. Write one name a line, as `fedsc features export` does."
         )
-    if twice := repeated(names):
+    if twice := repeated(names, exact_key):
         raise InputError(f"{path} repeats {listed(twice)}. List each name once.")
     return names
 

@@ -1,16 +1,18 @@
-"""Feature names: when two are the same, and which columns answer to a job's list."""
+"""A table's features: their order and digest, and which of them answer to a job's list."""
 
 import hashlib
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from fedsc.errors import InputError
+from fedsc.io.names import exact_key, match_names, name_key, overlap, repeated, respelled, unclear
 from fedsc.io.table import Table
 from fedsc.words import counted, listed
 
-_ENSEMBL_VERSION = re.compile(r"^(ens[a-z]*\d{6,})\.\d+")
 _MONTH = "(jan|feb|mar|apr|sep|oct|nov|dec|m[äa]r?z|mrz|okt|dez)[a-z]?\\.?"
 _DATE = re.compile(
     rf"\d\d?[-/ .]+{_MONTH}([-/ ]\d{{2,4}})?|{_MONTH}[-/ ]\d\d|\d{{4}}-\d\d-\d\d( 00:00:00)?"
@@ -19,18 +21,12 @@ _DATE = re.compile(
 )
 
 
-def name_key(name: str) -> str:
-    """The same for names that differ in letter case, spaces or an Ensembl version."""
-    plain = "".join(unicodedata.normalize("NFKC", name).casefold().split())
-    return _ENSEMBL_VERSION.sub(r"\1", plain)
-
-
 def shared_order(names: Iterable[str]) -> list[str]:
     """The order that every site finds by itself. Numbers sort by value, so pixels stay in their places."""
 
-    def rank(name: str) -> tuple[str, str]:
+    def rank(name: str) -> tuple[str, str, str]:
         key = name_key(name)
-        return re.sub(r"\d+", lambda digits: digits[0].zfill(12), key), key
+        return re.sub(r"\d+", lambda digits: digits[0].zfill(12), key), key, exact_key(name)
 
     return sorted(names, key=rank)
 
@@ -40,28 +36,29 @@ def feature_digest(table: Table) -> str:
     if table.features is None:
         text = f"fedsc features 1: {table.n_features} unnamed"
     else:
-        text = "\n".join(["fedsc features 1: named", *sorted(map(name_key, table.features))])
+        twins = sorted(map(exact_key, repeated(table.features)))
+        text = "\n".join(["fedsc features 1: named", *sorted(map(name_key, table.features)), *twins])
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
 
 
 def common_features(lists: Sequence[Sequence[str]], min_share: float = 1) -> list[str]:
     """The names that this share of the lists have and that none repeats, spelled as where they come first."""
-    counts = [Counter(map(name_key, names)) for names in lists]
-    holders = Counter(key for count in counts for key in count)
-    twice = {key for count in counts for key in count if count[key] > 1}
-    spelled = {name_key(name): name for names in reversed(lists) for name in names if name}
-    return shared_order(
-        name for key, name in spelled.items() if key not in twice and holders[key] / len(lists) >= min_share
+    twice = {exact_key(name) for names in lists for name in repeated(names, exact_key)}
+    single = [[name for name in names if name and exact_key(name) not in twice] for names in lists]
+    holders = Counter(name for names in respelled(single) for name in names)
+    return shared_order(name for name, count in holders.items() if count / len(lists) >= min_share)
+
+
+def without_features(table: Table, unwanted: Collection[int]) -> Table:
+    kept = np.setdiff1d(np.arange(table.n_features), list(unwanted))
+    return replace(
+        table,
+        rows=table.rows[:, kept],
+        features=table.features and tuple(table.features[column] for column in kept),
+        aliases=table.aliases and tuple(table.aliases[column] for column in kept),
+        lines=table.lines[kept] if table.transposed and table.lines is not None else table.lines,
+        image_shape=None,
     )
-
-
-def overlap(names: Iterable[str] | None, wanted: Iterable[str]) -> int:
-    return len(set(map(name_key, names or ())) & set(map(name_key, wanted)))
-
-
-def repeated(names: Sequence[str]) -> list[str]:
-    counts = Counter(map(name_key, names))
-    return list(dict.fromkeys(name for name in names if counts[name_key(name)] > 1))
 
 
 def dates_note(names: Sequence[str]) -> str:
@@ -97,20 +94,19 @@ def match_features(table: Table, wanted: Sequence[str], may_lack: float = 0) -> 
     names = table.features
     if table.aliases is not None and overlap(table.aliases, wanted) > overlap(names, wanted):
         names = table.aliases
-    places = {name_key(name): place for place, name in enumerate(names)}
-    keys = [name_key(name) for name in wanted]
-    needed = set(keys)
-    faults = []
-    absent = [name for name, key in zip(wanted, keys, strict=True) if key not in places]
+    places = match_names(names, wanted)
+    if -1 in places and (twice := repeated(wanted, exact_key)) and not repeated(names):
+        raise InputError(f"The job's feature list repeats {listed(twice)}. List each name once.")
+    twice = unclear(names, wanted, places)
+    keys, faults = set(map(name_key, twice)), []
+    absent = [name for name, at in zip(wanted, places, strict=True) if at < 0 and name_key(name) not in keys]
     if len(absent) > may_lack * len(wanted):
         faults.append(lacking_message(table, absent, len(wanted)))
-    if twice := [name for name in repeated(names) if name_key(name) in needed]:
+    if twice:
         faults.append(
             f"{table.source} repeats the feature names {listed(twice)} (letter case, spaces and Ensembl "
             "versions aside). Merge or rename them, or leave them out of the job with --drop."
         )
     if faults:
         raise InputError(" ".join([*faults, dates_note(names)]).strip())
-    if len(needed) < len(keys):
-        raise InputError(f"The job's feature list repeats {listed(repeated(wanted))}. List each name once.")
-    return [places.get(key, -1) for key in keys]
+    return places

@@ -4,14 +4,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.features import feature_digest, name_key, overlap
+from fedsc.io.features import common_features, feature_digest
 from fedsc.io.layout.by_names import oriented, settled
+from fedsc.io.names import name_key, overlap
 from fedsc.io.options import ReadOptions
 from fedsc.io.recipes.mixed import common_columns, own_features
 from fedsc.io.recipes.preparation import prepare_for_job, read_for
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
+
+_RESPELLED = (
+    "Some sites have names as R rewrites them, such as HLA.DRA for HLA-DRA, and these were matched. "
+    "A job over the network needs a list for that, from `fedsc features common`."
+)
 
 
 def site_files(files: Sequence[Path]) -> dict[str, Path]:
@@ -41,6 +47,8 @@ def read_sites(
     tables = {site: settled(table, names) for site, table in tables.items()}
     if recipe.kind == "table" and not features:
         features = common_columns([own_features(oriented(table, None)) for table in tables.values()])
+    elif not (features or noised) and (features := _same_but_for_r(list(tables.values()))):
+        tables = {site: table.noting(_RESPELLED) for site, table in tables.items()}
     for site, table in tables.items():
         tables[site] = prepare_for_job(table, features, recipe, noised=noised)
     first, *others = tables.values()
@@ -48,6 +56,15 @@ def read_sites(
         if feature_digest(other) != feature_digest(first):
             raise InputError(_difference(first, other))
     return tables
+
+
+def _same_but_for_r(tables: list[Table]) -> list[str] | None:
+    """The sites' features, if their digests differ only because R has rewritten some names."""
+    lists = [table.features or () for table in tables]
+    if len(set(map(len, lists))) > 1 or len(set(map(feature_digest, tables))) == 1:
+        return None
+    shared = common_features(lists)
+    return shared if len(shared) == len(lists[0]) else None
 
 
 def _evident_features(tables: list[Table]) -> Sequence[str] | None:

@@ -12,10 +12,11 @@ import numpy as np
 from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
-from fedsc.io.features import dates_note, name_key, overlap, repeated
+from fedsc.io.features import dates_note
 from fedsc.io.formats.detection import detect_format
 from fedsc.io.layout.by_names import ORIENTATION_QUESTION
 from fedsc.io.missing import with_codes_missing, without_gaps
+from fedsc.io.names import name_key, overlap, repeated
 from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.io.text import readable

@@ -8,9 +8,9 @@ from scipy.io import mmread
 
 from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.io.features import repeated
 from fedsc.io.layout.arrays import array_table
 from fedsc.io.limits import require_room, require_shape
+from fedsc.io.names import repeated
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
 from fedsc.io.text import Text, unpacked

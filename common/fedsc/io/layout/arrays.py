@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
 from fedsc.io.layout.lookalikes import lookalike_notes
+from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fedsc.errors import InputError
-from fedsc.io.features import overlap
 from fedsc.io.layout.categories import column_key, column_of
+from fedsc.io.names import overlap
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed
 

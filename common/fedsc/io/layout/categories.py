@@ -6,7 +6,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from fedsc.io.features import name_key
+from fedsc.io.names import name_key
 
 #: A level with fewer rows at a site could point to a person, so the site does not name it.
 MIN_LEVEL_ROWS = 5

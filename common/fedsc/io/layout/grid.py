@@ -14,12 +14,12 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
 from fedsc.io.layout.lines import Layout, Record
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.layout.vocabulary import names_features, names_ids, names_labels
 from fedsc.io.limits import require_room
 from fedsc.io.missing import missing_spellings
+from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.words import listed, quoted
 

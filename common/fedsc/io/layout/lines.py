@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import chain, pairwise
 
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
 from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.layout.vocabulary import names_features, names_ids
 from fedsc.io.missing import missing_spellings
+from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.words import counted, listed
 

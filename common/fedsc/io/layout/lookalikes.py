@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 import numpy as np
 
 from fedsc.arrays import Floats
-from fedsc.io.features import name_key
+from fedsc.io.names import name_key
 from fedsc.words import listed
 
 _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2_000_000

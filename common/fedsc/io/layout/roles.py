@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
 from fedsc.io.layout import vocabulary
 from fedsc.io.layout.categories import CATEGORIES_NOTE, is_category
 from fedsc.io.layout.grid import Grid
@@ -17,6 +16,7 @@ from fedsc.io.layout.lookalikes import lookalike_notes
 from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.layout.orientation import is_transposed
 from fedsc.io.missing import missing_spellings
+from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats, dense
 from fedsc.errors import InputError
-from fedsc.io.features import lacking_message, name_key, repeated, shared_order
+from fedsc.io.features import lacking_message, shared_order
 from fedsc.io.layout.categories import (
     CATEGORIES_NOTE,
     MIN_LEVEL_ROWS,
@@ -21,6 +22,7 @@ from fedsc.io.layout.categories import (
 )
 from fedsc.io.limits import require_room
 from fedsc.io.missing import find_gaps, missing_spellings, without_gaps
+from fedsc.io.names import match_names, respelled, unclear
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
 
@@ -57,19 +59,17 @@ def own_features(table: Table, members: Any = slice(None)) -> list[str]:
 
 def common_columns(lists: Sequence[Sequence[str]], min_share: float = TABLE_MIN_SHARE) -> list[str]:
     """The columns that enough of the lists have, each with every level that any list names."""
-    holders = Counter(key for names in lists for key in {column_key(column_of(name)) for name in names})
-    spelled: dict[str, str] = {}
+    parts = [[name.partition("=") for name in names] for names in lists]
+    columns = respelled([[column for column, _, _ in own] for own in parts])
+    holders = Counter(column for own in columns for column in set(own))
     chosen: dict[tuple[str, str | None], str] = {}
-    for name in (name for names in lists for name in names):
-        column, sign, level = name.partition("=")
-        key = column_key(column)
-        if holders[key] / len(lists) >= min_share:
-            column = spelled.setdefault(key, column)
-            chosen.setdefault((key, level_key(level) if sign else None), column + sign + level)
+    for column, (_, sign, level) in zip(chain(*columns), chain(*parts), strict=True):
+        if holders[column] / len(lists) >= min_share:
+            chosen.setdefault((column, level_key(level) if sign else None), column + sign + level)
     # One site's TRUE and FALSE are another's 1 and 0.
     for key in {key for key, level in chosen if level in _TRUTH_VALUES}:
         chosen.pop((key, None), None)
-    if mixed := {spelled[key] for key, level in chosen if level is not None and (key, None) in chosen}:
+    if mixed := {key for key, level in chosen if level is not None and (key, None) in chosen}:
         raise InputError(
             f"{listed(sorted(mixed))}: some sites have numbers there and others have words. "
             "Have them write it alike, or leave it out with --drop."
@@ -86,30 +86,35 @@ def encoded(table: Table, wanted: Sequence[str] | None) -> Table:
         return _finished(replace(table, rows=dense(table.rows).astype(np.float32)))
     wanted = wanted or own_features(table)
     require_room(4 * table.n_rows * len(wanted), table.source, table.options)
-    numbers = {column_key(name): place for place, name in enumerate(table.features or ())}
+    numbers = table.features or ()
     # Only the site's own list gets here with an annotation among its names.
-    words = {column_key(name): cells for name, cells in {**table.annotations, **table.categories}.items()}
+    words = {**table.annotations, **table.categories}
+    names = [*numbers, *(name for name in words if name not in numbers)]
+    whole = set(map(column_key, numbers))
     places: dict[str, list[int]] = defaultdict(list)
     for place, name in enumerate(wanted):
-        places[column_key(name if column_key(name) in numbers else column_of(name))].append(place)
-    _require_columns(table, [column_of(wanted[own[0]]) for own in places.values()], {*numbers, *words})
+        places[column_name(name) if column_key(name) in whole else column_of(name)].append(place)
+    sources = _columns_for(table, list(map(column_name, names)), list(places))
     rows = np.full((table.n_rows, len(wanted)), np.nan, np.float32)
     notes = []
-    for key, own in places.items():
-        name, levels = column_of(wanted[own[0]]), [wanted[place].partition("=")[2] for place in own]
-        values = dense(table.rows[:, [numbers[key]] if key in numbers else []])
-        if column_key(wanted[own[0]]) == key:
-            if key in numbers:
-                rows[:, own] = values
-            elif key in words and set(cells := words[key].tolist()) - missing_spellings(table.options):
-                raise _mismatch(table, name, f"words, such as {quoted(max(cells))}", "numbers")
-        elif key in words or key in numbers:
-            cells = words[key] if key in words else _as_levels(np.ravel(values), levels, name, table)
+    for (name, own), at in zip(places.items(), sources, strict=True):
+        if at < 0:
+            continue
+        cells = words.get(names[at])
+        values = dense(table.rows[:, [at] if at < len(numbers) else []])
+        if column_name(wanted[own[0]]) != name:
+            levels = [wanted[place].partition("=")[2] for place in own]
+            cells = _as_levels(np.ravel(values), levels, name, table) if cells is None else cells
             rows[:, own] = _indicators(cells, levels, table)
             if others := int((rows[:, own].sum(axis=1) == 0).sum()):
                 notes.append(f"{quoted(name)}: {counted(others, 'row')} with a level that is not listed.")
-    used = [name for name in table.categories if column_key(name) in places]
-    table = replace(table, notes=tuple(_notes_left(table, places)))
+        elif at < len(numbers):
+            rows[:, own] = values
+        elif found := set(words[names[at]].tolist()) - missing_spellings(table.options):
+            raise _mismatch(table, name, f"words, such as {quoted(max(found))}", "numbers")
+    taken = {names[at] for at in sources if at >= 0}
+    used = [name for name in table.categories if name in taken]
+    table = replace(table, notes=tuple(_notes_left(table, taken)))
     if used:
         table = table.noting(f"Read as categories: {listed(used, 20)}.", *notes)
     return _finished(
@@ -130,20 +135,21 @@ def _finished(table: Table) -> Table:
     return replace(table, absent=tuple(absent.tolist()))
 
 
-def _notes_left(table: Table, used: dict[str, list[int]]) -> Iterator[str]:
+def _notes_left(table: Table, used: set[str]) -> Iterator[str]:
     yield from (note for note in table.notes if not note.startswith(CATEGORIES_NOTE))
     offered = dict.fromkeys((*(table.features or ()), *table.categories))
-    if extra := [name for name in offered if column_key(name) not in used]:
+    if extra := [name for name in offered if name not in used]:
         yield f"Dropped {counted(len(extra), 'column')} that the job does not use: {listed(extra)}."
 
 
-def _require_columns(table: Table, columns: list[str], known: set[str]) -> None:
-    lacking = [name for name in columns if column_key(name) not in known]
-    if 2 * len(lacking) > len(columns):
-        raise InputError(lacking_message(table, lacking, len(columns)))
-    keys = set(map(name_key, columns))
-    if twice := [name for name in repeated(table.features or ()) if name_key(name) in keys]:
+def _columns_for(table: Table, names: list[str], wanted: list[str]) -> list[int]:
+    places = match_names(names, wanted)
+    if twice := unclear(names, wanted, places):
         raise InputError(f"{table.source} repeats the columns {listed(twice)}. Rename them.")
+    lacking = [name for name, place in zip(wanted, places, strict=True) if place < 0]
+    if 2 * len(lacking) > len(wanted):
+        raise InputError(lacking_message(table, lacking, len(wanted)))
+    return places
 
 
 def _missing_among(spellings: set[str], table: Table) -> set[str]:

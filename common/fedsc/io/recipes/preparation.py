@@ -8,9 +8,10 @@ import numpy as np
 
 from fedsc.arrays import Rows, blocks, dense
 from fedsc.errors import InputError
-from fedsc.io.features import lacking_message, match_features, name_key, shared_order
+from fedsc.io.features import lacking_message, match_features, shared_order
 from fedsc.io.layout.by_names import guarded, oriented
 from fedsc.io.limits import require_room
+from fedsc.io.names import match_names
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import read_table
 from fedsc.io.recipes.counts import log_normalised
@@ -44,7 +45,9 @@ def prepare_for_job(
     """`prepare`, as the agent and the simulator run it: the list of features is not the site's own."""
     if recipe.kind == "table" and not features and any(cells.any() for cells in table.categories.values()):
         raise InputError(f"{table.source} has categories, and the job has no feature list. {NEEDS_LIST}")
-    table = prepare(guarded(table, features, categories=recipe.kind == "table"), features, recipe)
+    table = guarded(table, features, categories=recipe.kind == "table")
+    # However the list spells a name, it cannot reach an annotation.
+    table = replace(prepare(replace(table, annotations={}), features, recipe), annotations=table.annotations)
     if noised and table.absent:
         absent = [table.column_names[column] for column in table.absent]
         raise InputError(
@@ -114,14 +117,14 @@ def _learn_scaling(table: Table, recipe: Recipe) -> Scaling:
         deviation = np.sqrt(squares / table.n_rows)
         # The deviation of a constant feature is rounding error, which must not be scaled up.
         return Scaling(mean, np.where(deviation > 1e-12 * np.abs(mean), deviation, 1))
-    standards = {name_key(name): values for name, *values in recipe.standards}
     names = table.features or [str(column) for column in range(table.n_features)]
-    if absent := [name for name in names if name_key(name) not in standards]:
+    places = match_names([name for name, _, _ in recipe.standards], names)
+    if absent := [name for name, place in zip(names, places, strict=True) if place < 0]:
         raise InputError(
             f"The job gives no mean and deviation for {listed(absent)} of {table.source}. "
             "Add them to the --standards file, or fix the features with --features."
         )
-    shift, scale = np.array([standards[name_key(name)] for name in names]).T
+    shift, scale = np.array([recipe.standards[place][1:] for place in places]).T
     return Scaling(mean if recipe.centre else shift, scale)
 
 
