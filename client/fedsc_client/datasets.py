@@ -12,10 +12,10 @@ from pydantic import BaseModel, ValidationError
 from fedsc.arrays import Ints, blocks
 from fedsc.errors import InputError
 from fedsc.io import ReadOptions, Recipe, Table, feature_digest
-from fedsc.io.features import overlap
 from fedsc.io.layout.by_names import ProtectedColumn
 from fedsc.io.missing import find_gaps
-from fedsc.io.recipes.preparation import prepare_for_job, read_for
+from fedsc.io.names import overlap
+from fedsc.io.recipes.preparation import for_noise, prepare_for_job, read_for
 from fedsc.io.recipes.row_by_row import require_row_by_row
 from fedsc.jobs import Task
 from fedsc.storage.stamps import Stamp, require_unchanged, stamp_of
@@ -61,15 +61,22 @@ class Datasets:
         self._options = options
         self._last: tuple[object, Prepared] | None = None
 
-    def read(self, name: str, person_column: str | None = None, recipe: Recipe | None = None) -> Table:
+    def read(
+        self,
+        name: str,
+        person_column: str | None = None,
+        recipe: Recipe | None = None,
+        options: ReadOptions | None = None,
+    ) -> Table:
         """Until a job gives its recipe, missing cells are only noted: the recipe `table` takes them."""
         lenient = recipe is None
         recipe = recipe or Recipe(kind="table")
-        table = read_for(recipe, self.files[name], self._options)
+        options = options or self._options
+        table = read_for(recipe, self.files[name], options)
         if person_column is not None:
             if overlap((*(table.features or ()), *table.categories), [person_column]):
                 # It is no feature, and long ids are told apart only by their text.
-                options = self._options.changed(drop=(*self._options.drop, person_column))
+                options = options.changed(drop=(*options.drop, person_column))
                 table = read_for(recipe, self.files[name], options)
             _people(table, person_column)
         if lenient and (gaps := find_gaps(table)).message:
@@ -135,10 +142,13 @@ class Datasets:
         return recipe
 
     def _prepare(self, task: Task, recipe: Recipe, person_column: str | None) -> Prepared:
-        table = None
+        table, options = None, self._options
+        if noised := task.kind.cost().epsilon is not None:
+            drop = options.drop if person_column is None else (*options.drop, person_column)
+            options = for_noise(options.changed(drop=drop), task.features)
         try:
-            table = self.read(task.dataset, person_column, recipe)
-            table = prepare_for_job(table, task.features, recipe, noised=task.kind.cost().epsilon is not None)
+            table = self.read(task.dataset, person_column, recipe, options)
+            table = prepare_for_job(table, task.features, recipe, noised=noised)
             people = None if person_column is None else _people(table, person_column)
         except ProtectedColumn as error:
             raise JobProblem(job_pb2.SITE_STATUS_POLICY_DATASET, str(error)) from None

@@ -45,7 +45,7 @@ def declared(*extras):
 
 
 def test_the_packages_import_exactly_what_is_declared():
-    assert imported(PACKAGES) == declared("dask", "fedcg")
+    assert imported(PACKAGES) == declared("dask", "fcs", "fedcg")
 
 
 def test_the_tests_import_only_what_is_declared():
