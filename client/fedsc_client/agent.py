@@ -124,6 +124,7 @@ class Agent:
         """Returns only with `once`."""
         started = self._clock()
         self._gate.policy()
+        self._state.keep_settings(site=self._settings.site, coordinator=str(self._route.address))
         while True:
             self._check_credential()
             try:

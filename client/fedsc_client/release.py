@@ -101,6 +101,7 @@ class Gate:
             raise JobProblem(job_pb2.SITE_STATUS_ERROR, str(error)) from None
         if policy != self._logged:
             self._records.audit.append("policy", **policy.model_dump(mode="json"))
+            self._records.state.keep_settings(policy=policy.model_dump_json())
             self._logged = policy
         return policy
 

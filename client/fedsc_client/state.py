@@ -34,6 +34,7 @@ MIGRATIONS = (
         subject TEXT NOT NULL, name TEXT NOT NULL, value BLOB NOT NULL, PRIMARY KEY (subject, name)
     )
     """,
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
 )
 _CURE = "Remove it. Results and the ledger are kept, and each later summary is a fresh release."
 
@@ -126,6 +127,14 @@ class SiteState(Database):
     def pledges(self, subject: str) -> dict[str, bytes]:
         sql = "SELECT name, value FROM pledges WHERE subject = ? ORDER BY rowid"
         return {row["name"]: row["value"] for row in self._run(sql, subject)}
+
+    def keep_settings(self, **settings: str) -> None:
+        """Those that the agent runs with, for the commands that review its jobs."""
+        for name, value in settings.items() - self.settings().items():
+            self._run(*insertion("REPLACE", "settings", name=name, value=value))
+
+    def settings(self) -> dict[str, str]:
+        return {name: value for name, value in self._run("SELECT name, value FROM settings")}
 
     def finished(self) -> list[str]:
         return [row[0] for row in self._run("SELECT job FROM finished")]
