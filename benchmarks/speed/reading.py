@@ -1,4 +1,4 @@
-"""How long reading takes as a CSV grows, beside pyarrow's own reader, and the speed of the scattering transform."""
+"""Reading a CSV as it grows, beside pyarrow, and the speed of the scattering transform."""
 
 import tempfile
 import time

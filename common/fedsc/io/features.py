@@ -8,8 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedsc.arrays import dense
 from fedsc.errors import InputError
-from fedsc.io.names import exact_key, match_names, name_key, overlap, repeated, respelled, unclear
+from fedsc.io.names import exact_key, match_names, name_key, overlap, places_of, repeated, respelled, unclear
 from fedsc.io.table import Table
 from fedsc.words import counted, listed
 
@@ -59,6 +60,16 @@ def without_features(table: Table, unwanted: Collection[int]) -> Table:
         lines=table.lines[kept] if table.transposed and table.lines is not None else table.lines,
         image_shape=None,
     )
+
+
+def set_aside(table: Table, columns: Collection[int], reason: str) -> Table:
+    """Make annotations of these features, unless --keep names them."""
+    names = table.column_names
+    if not columns or not (columns := sorted(set(columns) - places_of(names, table.options.keep))):
+        return table
+    note = f"Left out, as {reason}: {listed(names[at] for at in columns)}. Pass --keep NAME to use one."
+    cells = {names[at]: dense(table.rows[:, [at]]).ravel() for at in columns}
+    return replace(without_features(table.noting(note), columns), annotations={**table.annotations, **cells})
 
 
 def dates_note(names: Sequence[str]) -> str:

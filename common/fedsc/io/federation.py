@@ -9,7 +9,7 @@ from fedsc.io.layout.by_names import oriented, settled
 from fedsc.io.names import name_key, overlap
 from fedsc.io.options import ReadOptions
 from fedsc.io.recipes.mixed import common_columns, own_features
-from fedsc.io.recipes.preparation import prepare_for_job, read_for
+from fedsc.io.recipes.preparation import for_noise, prepare_for_job, read_for
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.io.table import Table
 from fedsc.words import counted, listed, quoted
@@ -42,6 +42,7 @@ def read_sites(
     noised: bool = False,
 ) -> dict[str, Table]:
     """Each site's prepared table. Raises InputError unless all have the same features."""
+    options = for_noise(options, features) if noised else options
     tables = {site: settled(read_for(recipe, file, options), features) for site, file in files.items()}
     names = None if features else _evident_features(list(tables.values()))
     tables = {site: settled(table, names) for site, table in tables.items()}

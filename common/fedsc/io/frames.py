@@ -19,8 +19,8 @@ def from_frame(frame: Any, options: ReadOptions = DEFAULTS) -> Table:
 
 
 def frame_table(frame: Any, options: ReadOptions, *, gaps: bool) -> Table:
+    from fedsc.io.layout.assembly import table_from_grid
     from fedsc.io.layout.grid import grid_from_columns
-    from fedsc.io.layout.roles import table_from_grid
 
     names = [str(name) for name in frame.columns]
     counting = type(frame.index).__name__ == "RangeIndex" and frame.index.start == 0 and frame.index.step == 1

@@ -10,6 +10,7 @@ from fedsc.errors import InputError
 from fedsc.io.feature_list import is_table_list, read_feature_list
 from fedsc.io.features import match_features
 from fedsc.io.layout.by_names import guarded, oriented, settled
+from fedsc.io.layout.lookalikes import DWARFING
 from fedsc.io.missing import find_gaps, without_gaps
 from fedsc.io.options import ReadOptions
 from fedsc.io.reading import read_table
@@ -66,7 +67,10 @@ def _suspicions(table: Table) -> Iterator[str]:
             yield f"{code} is far from the other values. If it means missing, pass --missing={code}."
     squares = ((some / (np.abs(some).max() or 1)) ** 2).sum(axis=0)
     counts = some.min() >= 0 and some.max() > 1 and (some % 1 == 0).all() and table.n_features >= 100
+    if DWARFING in table.suspects.values():
+        return
     if table.n_features > 2 and squares.max() > _DOMINANT_SHARE * squares.sum():
-        yield f"{quoted(names[squares.argmax()])} dwarfs the other features. Consider --recipe standardise."
+        name = quoted(names[squares.argmax()])
+        yield f"{name} dwarfs the other features. Consider --recipe standardise, or --drop {name} for an id."
     elif counts and table.image_shape is None and some.max() != 255:
         yield "The values are whole and never negative. If they are counts, consider --recipe counts."

@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from fedsc.arrays import dense
 from fedsc.errors import InputError
 from fedsc.io.feature_list import read_feature_list
-from fedsc.io.features import dates_note
+from fedsc.io.features import dates_note, set_aside, without_features
 from fedsc.io.formats.detection import detect_format
 from fedsc.io.layout.by_names import ORIENTATION_QUESTION
+from fedsc.io.layout.lookalikes import with_suspects
+from fedsc.io.layout.vocabulary import COUNTERS
 from fedsc.io.missing import with_codes_missing, without_gaps
-from fedsc.io.names import name_key, overlap, repeated
+from fedsc.io.names import exact_key, name_key, overlap, places_of, repeated
 from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.io.text import readable
@@ -37,16 +37,22 @@ def read_table(
     with readable(path, "a table"):
         found = detect_format(path, options)
     reader = importlib.import_module(f"fedsc.io.formats.{found.module}")
-    sized = {"side": image_size} if found.module == "image_folder" else {}
+    more: dict[str, object] = {"kind": found.kind} if found.kind else {}
+    if found.module == "image_folder":
+        more["side"] = image_size
     with readable(path, found.name):
-        return _laid_out(reader.read(path, options, **sized), path, gaps, options)
+        return _laid_out(reader.read(path, options, **more), path, gaps, options)
 
 
 def _laid_out(stored: "Grid | Table", path: Path, gaps: bool, options: ReadOptions) -> Table:
     if not isinstance(stored, Table):
-        from fedsc.io.layout.roles import table_from_grid
+        from fedsc.io.layout.assembly import table_from_grid
 
         stored = replace(table_from_grid(stored, options), lay_out=partial(_laid_out, stored, path, gaps))
+    elif options.block is not None:
+        raise InputError(
+            f"--block chooses among the columns of a table, and {path} is a matrix. Leave it out."
+        )
     return finished(replace(stored, source=str(path), path=path, options=options), gaps)
 
 
@@ -75,10 +81,14 @@ def finished(table: Table, gaps: bool) -> Table:
             )
     if options.id_column is not None and isinstance(table.ids, RowNumbers):
         table = replace(table, ids=[str(value) for value in table.column(options.id_column)])
-    table = with_codes_missing(_without_unwanted(table, options), options)
+    if not (table.is_sparse or table.image_shape) and (options.feature_names or not table.lay_out):
+        table = with_suspects(table, table.column_names, (*options.keep, *options.drop, options.truth or ""))
+    table = with_codes_missing(_without_counters(_without_unwanted(table, options)), options)
+    if table.transposed is None and options.noised:
+        raise InputError(f"{table.source}: {ORIENTATION_QUESTION}")
     if table.transposed is None:
         table = table.noting(ORIENTATION_QUESTION)
-    if table.features and (twice := repeated(table.features)):
+    if table.features and (twice := repeated(table.features, exact_key)):
         table = table.noting(f"These feature names are repeated: {listed(twice)}.")
     if dates := dates_note(table.features or ()):
         table = table.noting(dates)
@@ -93,10 +103,9 @@ def _without_unwanted(table: Table, options: ReadOptions) -> Table:
     truth = options.truth
     if truth is None or name_key(truth) in map(name_key, table.annotations):
         return _dropping(table, options.drop)
-    keys = [name_key(name) for name in table.column_names]
-    if name_key(truth) not in keys:
+    if not (places := places_of(table.column_names, [truth])):
         table.column(truth)  # raises, and lists the columns that there are
-    values = dense(table.rows[:, [keys.index(name_key(truth))]]).ravel()
+    values = dense(table.rows[:, [min(places)]]).ravel()
     return replace(_dropping(table, (*options.drop, truth)), annotations={**table.annotations, truth: values})
 
 
@@ -104,24 +113,21 @@ def _dropping(table: Table, drop: tuple[str, ...]) -> Table:
     """Apply --drop to features that the reader has not left out already."""
     if not drop or not table.n_features:
         return table
-    names = table.column_names
-    # A reader has taken its numbered columns out already, and the rest have moved up.
-    unwanted = set(map(name_key, drop)) - set(() if table.features else map(name_key, table.annotations))
-    known = set(map(name_key, (*names, *table.annotations)))
+    names, others = table.column_names, list(table.annotations)
     for name in drop:
-        if name_key(name) not in known and not table.transposed:
+        if not places_of([*names, *others], [name]) and not table.transposed:
             table = table.noting(f"There is no column {quoted(name)} to drop.")
-    kept = np.array([name_key(name) not in unwanted for name in names])
-    if kept.all():
+    if table.features is None:
+        # A reader has taken its numbered columns out already, and the rest have moved up.
+        drop = tuple(name for name in drop if not places_of(others, [name]))
+    if not (unwanted := sorted(at for at in places_of([*names, *others], drop) if at < len(names))):
         return table
-    if not kept.any():
+    if len(unwanted) == len(names):
         raise InputError(f"--drop leaves {table.source} with no features. Drop fewer.")
-    columns = np.flatnonzero(kept)
-    return replace(
-        table.noting(f"Left out on request: {listed(np.array(names)[~kept])}."),
-        rows=table.rows[:, columns],
-        features=table.features and tuple(table.features[column] for column in columns),
-        aliases=table.aliases and tuple(table.aliases[column] for column in columns),
-        lines=table.lines[columns] if table.transposed and table.lines is not None else table.lines,
-        image_shape=None,
-    )
+    note = f"Left out on request: {listed(names[at] for at in unwanted)}."
+    return without_features(table.noting(note), unwanted)
+
+
+def _without_counters(table: Table) -> Table:
+    counters = [at for at, name in enumerate(table.features or ()) if name.lower() in COUNTERS]
+    return set_aside(table, counters, "counts of reads that fell on no gene")

@@ -54,6 +54,8 @@ class Table:
     notes: tuple[str, ...] = ()
     #: The columns that are not features, by name.
     annotations: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    #: The features that may be ids or labels, each with the sentence of `notes` that names it.
+    suspects: Mapping[str, str] = field(default_factory=dict)
     #: A second name for each feature, such as a gene's Ensembl id beside its symbol.
     aliases: tuple[str, ...] | None = None
     #: (height, width) when each row is a grey image.

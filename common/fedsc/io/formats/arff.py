@@ -7,18 +7,21 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedsc.errors import InputError
+from fedsc.io.layout.body import Layout, Record
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text
 
 _ATTRIBUTE = re.compile(r"""@attribute\s+('(?:\\.|[^'])*'|"[^"]*"|[^\s{]+)\s*(.+)""", re.IGNORECASE)
 _PAIR = re.compile(r"""(\d+)\s+('(?:\\.|[^'])*'|"[^"]*"|[^,}]+)""")
+_WEIGHT = re.compile(r"(?<=[^\s])(\s*,\s*|\s+)\{\s*[\d.eE+-]+\s*\}$")
+_WEIGHTS_NOTE = "The rows have weights, which are not used: each row counts once."
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    stripped = ((number, line.strip()) for number, line in enumerate(Text(path, options), 1))
+    text = Text(path, options)
+    stripped = ((text.line, line.strip()) for line in text)
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     names: list[str] = []
     defaults, nominal = [], []
@@ -34,14 +37,21 @@ def read(path: Path, options: ReadOptions) -> Grid:
             defaults.append(kind.strip("{} ").split(",")[0].strip("'\" ") if kind.startswith("{") else "0")
     if not names:
         raise InputError(f"{path} starts as ARFF but declares no @attribute. Check that it is whole.")
-    layout = given_layout(names, _records(lines, defaults, path), path, options)
+    layout = Layout(names, len(names), _records(lines, defaults, text.notes, path), path, options)
     verbatim = options.changed(drop=(*options.drop, *(names[place] for place in nominal)))
-    grid = grid_from_layout(layout, path, verbatim, NumberReader(options.changed(decimal=".")))
-    return replace(grid, transposed=False, details=nominal)
+    grid = grid_from_layout(layout, verbatim, NumberReader(options.changed(decimal=".")))
+    return replace(
+        grid, transposed=False, details=dict.fromkeys(nominal, "detail"), notes=[*text.notes, *grid.notes]
+    )
 
 
-def _records(lines: Iterator[tuple[int, str]], defaults: list[str], path: Path) -> Iterator[Record]:
-    for number, line in lines:
+def _records(
+    lines: Iterator[tuple[int, str]], defaults: list[str], notes: list[str], path: Path
+) -> Iterator[Record]:
+    for number, weighted in lines:
+        line = _WEIGHT.sub("", weighted) if weighted.endswith("}") else weighted
+        if line != weighted and _WEIGHTS_NOTE not in notes:
+            notes.append(_WEIGHTS_NOTE)
         if line.startswith("{"):
             cells = defaults.copy()
             for place, value in _PAIR.findall(line):

@@ -28,11 +28,22 @@ _LIBSVM = re.compile(r"[-+\d.eE,]+( +qid:\d+)?([ \t]+\d+:[^\s:]+)+\s*(#.*)?")
 class Format:
     module: str
     name: str
+    #: Which one, where the module reads several.
+    kind: str | None = None
+
+
+_SIGNATURES = {
+    rb"\$FL[23]@\(#\)": Format("statistical", "an SPSS file", "sav"),
+    rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": Format("statistical", "a Stata file", "dta"),
+    rb"\0{12}\xc2\xea\x81\x60": Format("statistical", "a SAS file", "sas7bdat"),
+    rb"HEADER RECORD\*{7}LIB": Format("statistical", "a SAS transport file", "xport"),
+    rb"FCS[23]\.\d {4}": Format("fcs", "an FCS file"),
+}
 
 
 def detect_format(path: Path, options: ReadOptions) -> Format:
     if path.is_dir():
-        if any(path.glob("*matrix.mtx*")):
+        if any(path.glob("[!.]*.mtx*")):
             return Format("tenx", "a 10x folder")
         return Format("image_folder", "a folder of images")
     if path.exists() and not path.is_file():
@@ -53,11 +64,33 @@ def detect_format(path: Path, options: ReadOptions) -> Format:
     if start.startswith(b"MATLAB ") and start[126:128] in (b"IM", b"MI"):
         return Format("matlab", "a MATLAB file")
     if start.startswith(b"\x89HDF"):
-        return Format("h5ad", "AnnData")
+        return _hdf5_format(path, options)
+    for pattern, found in _SIGNATURES.items():
+        if re.match(pattern, start, re.DOTALL):
+            return found
     return (
         _archive_format(path)
         if start.startswith((b"PK\x03\x04", b"PK\x05\x06"))
         else _text_format(path, options)
+    )
+
+
+def _hdf5_format(path: Path, options: ReadOptions) -> Format:
+    import h5py
+
+    if options.features_in == "rows":
+        raise InputError(f"{path} says itself where its features are. Leave out --features-in.")
+    with h5py.File(path, "r") as file:
+        if "obs" in file and "var" in file:
+            return Format("h5ad", "AnnData")
+        if "matrix" in file and "col_attrs" in file:
+            return Format("loom", "a loom file")
+        if any(
+            isinstance(node, h5py.Group) and "barcodes" in node and "indptr" in node for node in file.values()
+        ):
+            return Format("cell_ranger", "a Cell Ranger matrix")
+    raise InputError(
+        f"{path} is HDF5, but not AnnData, loom or Cell Ranger's. Save the table as .h5ad or .npz."
     )
 
 

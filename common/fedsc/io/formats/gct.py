@@ -6,8 +6,8 @@ from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.io.formats.delimited import records
+from fedsc.io.layout.body import Layout
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.lines import given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
@@ -15,7 +15,8 @@ from fedsc.io.text import Text
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    filled = (r for r in records(Text(path, options), options.separator or "\t", path) if any(r[1]))
+    text = Text(path, options)
+    filled = (r for r in records(text, options.separator or "\t", path) if any(r[1]))
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
     if len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):
@@ -28,15 +29,17 @@ def read(path: Path, options: ReadOptions) -> Grid:
     side_rows = {
         cells[0]: (cells + [""] * len(header))[: len(header)] for _, cells in islice(filled, n_side_rows)
     }
-    layout = given_layout(header, filled, path, options)
+    layout = Layout(header, len(header), filled, path, options)
     layout.side_rows.update(side_rows)
     details, keep = header[1 : 1 + n_details], tuple(header[1 + n_details :])
-    id_column = options.id_column or header[0] or "1"
-    verbatim = options.changed(id_column=id_column, drop=(*options.drop, *details))
-    grid = grid_from_layout(layout, path, verbatim, NumberReader(options))
+    verbatim = options.changed(drop=(*options.drop, *details))
+    grid = grid_from_layout(layout, verbatim, NumberReader(options))
     if grid.values.shape != (n_features, 1 + n_details + n_samples):
         raise InputError(
             f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} "
             f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
-    return replace(grid, transposed=True, id_column=id_column, details=range(1, 1 + n_details), keep=keep)
+    described = dict.fromkeys(range(1 + n_details), "detail")
+    return replace(
+        grid, transposed=True, id_column=0, details=described, keep=keep, notes=[*text.notes, *grid.notes]
+    )

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from fedsc.errors import InputError
 from fedsc.io.formats.delimited import records
+from fedsc.io.layout.body import Layout, Record
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.lines import Record, given_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text
@@ -16,9 +17,8 @@ _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
 def read(path: Path, options: ReadOptions) -> Grid:
-    # The prose about the series is of no use here, and its quotes do not always pair.
-    lines = ("\n" if line.startswith("!Series_") else _paired(line) for line in Text(path, options))
-    filled = (record for record in records(lines, options.separator or "\t", path) if any(record[1]))
+    text = Text(path, options)
+    filled = (record for record in records(text, options.separator or "\t", path, _paired) if any(record[1]))
     about: dict[str, list[str]] = {}
     for _, cells in filled:
         if cells[0].strip() == _BEGIN:
@@ -36,12 +36,16 @@ def read(path: Path, options: ReadOptions) -> Grid:
             f"{path} describes its samples but holds no values, as is usual for sequencing series. "
             "Download the series' supplementary table of counts instead."
         )
-    layout = given_layout(header[1], (r for part in ([first], table) for r in part), path, options)
+    layout = Layout(list(map(str.strip, header[1])), len(header[1]), chain([first], table), path, options)
     layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
-    return replace(grid_from_layout(layout, path, options, NumberReader(options)), transposed=True)
+    grid = grid_from_layout(layout, options, NumberReader(options))
+    return replace(grid, transposed=True, notes=[*text.notes, *grid.notes])
 
 
 def _paired(line: str) -> str:
+    """The prose about the series is of no use here, and its quotes do not always pair."""
+    if line.startswith("!Series_"):
+        return "\n"
     return line.replace('"', "") if line.startswith("!") else line
 
 

@@ -1,4 +1,4 @@
-"""AnnData's .h5ad, and Cell Ranger's .h5."""
+"""AnnData's .h5ad."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +11,7 @@ from scipy import sparse
 
 from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.io.formats.hdf5 import load
-from fedsc.io.formats.tenx import with_genes
+from fedsc.io.formats.hdf5 import decoded, load
 from fedsc.io.layout.arrays import array_table, texts
 from fedsc.io.limits import require_shape
 from fedsc.io.options import ReadOptions
@@ -23,15 +22,7 @@ _ALIASES = ("gene_ids", "gene_id", "feature_name", "gene_symbols", "gene_name", 
 
 
 def read(path: Path, options: ReadOptions) -> Table:
-    if options.features_in == "rows":
-        raise InputError(f"{path} says itself where its features are. Leave out --features-in.")
     with h5py.File(path, "r") as file:
-        if "matrix/barcodes" in file and "matrix/features" in file:
-            return _cell_ranger(file["matrix"], path, options)
-        if "obs" not in file or "var" not in file:
-            raise InputError(
-                f"{path} is HDF5, but neither AnnData nor Cell Ranger's. Save the table as .h5ad or .npz."
-            )
         places = {"X": "X", "raw": "raw/X" if "raw" in file else "raw.X"}
         places |= {name: f"{part}/{name}" for part in ("obsm", "layers") for name in _members(file, part)}
         places = {name: place for name, place in places.items() if place in file}
@@ -76,7 +67,7 @@ def _frame(node: Any, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, 
     if isinstance(node, h5py.Dataset):  # before anndata 0.7
         stored = load(node, options)
         index, *names = stored.dtype.names or ()
-        return texts(stored[index]), {name: _decoded(stored[name]) for name in names}
+        return texts(stored[index]), {name: decoded(stored[name]) for name in names}
     index = texts([node.attrs.get("_index", "_index")])[0]
     columns = {name: _column(node[name], options) for name in node if name != "__categories"}
     known = {name: values for name, values in columns.items() if values is not None}
@@ -86,30 +77,15 @@ def _frame(node: Any, options: ReadOptions) -> tuple[tuple[str, ...], dict[str, 
 def _column(node: Any, options: ReadOptions) -> NDArray[Any] | None:
     if isinstance(node, h5py.Dataset):
         if "categories" not in node.attrs:
-            return _decoded(load(node, options))
+            return decoded(load(node, options))
         codes, categories = node, node.file[node.attrs["categories"]]
     elif "codes" in node:
         codes, categories = node["codes"], node["categories"]
     elif "values" in node:
-        values = _decoded(load(node["values"], options)).astype(object)
+        values = decoded(load(node["values"], options)).astype(object)
         return np.where(load(node["mask"], options), "", values) if "mask" in node else values
     else:
         return None
     names = _column(categories, options)
     # A missing value has the code -1.
     return None if names is None else np.append(names.astype(object), "")[load(codes, options)]
-
-
-def _decoded(values: NDArray[Any]) -> NDArray[Any]:
-    return np.array(texts(values), object) if values.dtype.kind in "SO" else values
-
-
-def _cell_ranger(group: Any, path: Path, options: ReadOptions) -> Table:
-    width, height = load(group["shape"], options).tolist()
-    require_shape(height, width, path, options)
-    rows = sparse.csr_array(
-        tuple(load(group[p], options) for p in ("data", "indices", "indptr")), (height, width)
-    )
-    columns = [texts(load(group["features"][part], options)) for part in ("id", "name", "feature_type")]
-    table = replace(array_table(rows, {}, path, options), ids=texts(load(group["barcodes"], options)))
-    return with_genes(table, [list(gene) for gene in zip(*columns, strict=True)])

@@ -4,9 +4,11 @@ import math
 from typing import Any
 
 import h5py
+import numpy as np
 from numpy.typing import NDArray
 
 from fedsc.errors import InputError
+from fedsc.io.layout.arrays import texts
 from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
 
@@ -20,3 +22,7 @@ def load(dataset: Any, options: ReadOptions) -> NDArray[Any]:
     require_room(math.prod(dataset.shape) * dataset.dtype.itemsize, source, options)
     values: NDArray[Any] = dataset[...]
     return values
+
+
+def decoded(values: NDArray[Any]) -> NDArray[Any]:
+    return np.array(texts(values), object) if values.dtype.kind in "SO" else values

@@ -34,6 +34,11 @@ def read(path: Path, options: ReadOptions, side: int | None = None) -> Table:
     if not names:
         raise InputError(f"{path} is a folder with no images and no 10x matrix.mtx. Pass a file in it.")
     notes = [f"Read {counted(len(names), 'image')} as grey pixels from 0 to 1."]
+    if side is None and options.noised:
+        raise InputError(
+            f"{path} is a folder of images. With --epsilon, no image may set the size of the others, so the "
+            "job needs --recipe images."
+        )
     if side is None:
         sizes = {_upright_shape(path / name) for name in names}
         shape = next(iter(sizes))

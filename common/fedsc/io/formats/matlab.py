@@ -47,7 +47,8 @@ def _table(directory: _Directory, fetch: Callable[[str], Any], path: Path, optio
     matrices = [
         name for name, (shape, kind) in directory.items() if kind in _NUMERIC and sorted(shape)[-2] > 1
     ]
-    usual = [name for name in _USUAL_NAMES if name in matrices]
+    # Under noise, the choice must not turn on whether a variable has a second row.
+    usual = [name for name in _USUAL_NAMES if name in (directory if options.noised else matrices)]
     name = options.matrix or next(iter(usual or (matrices if len(matrices) == 1 else [])), None)
     if name is None or name not in directory or directory[name][1] not in _NUMERIC:
         found = listed(

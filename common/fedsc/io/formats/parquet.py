@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -22,22 +23,47 @@ def read(path: Path, options: ReadOptions) -> Grid:
         cells = max(cells, about.num_rows * about.num_columns)
         require_room(max(8 * cells, sum(group.total_byte_size for group in groups)), path, options)
         stored = file.read()
-    # pandas stores its index last; a CSV would have it first.
+    levels = _index(stored)
+    several = len(levels) > 1
+    if several:
+        ids = pc.binary_join_element_wise(*(_as_text(level) for _, level in levels), "/")
+        levels = [("/".join(name for name, _ in levels).strip("/"), ids), *levels]
     index = (stored.schema.pandas_metadata or {}).get("index_columns", [])
-    named = sorted(
-        zip(stored.column_names, stored.columns, strict=True), key=lambda pair: pair[0] not in index
-    )
-    if options.id_column is None and named and named[0][0] in index and not named[0][0].startswith("__"):
-        options = options.model_copy(update={"id_column": named[0][0]})
+    others = [pair for pair in zip(stored.column_names, stored.columns, strict=True) if pair[0] not in index]
     names: list[str] = []
     columns, labels = [], {}
-    for name, column in named:
+    for name, column in (*levels, *others):
         if pa.types.is_boolean(column.type):
-            labels[len(names)] = column.cast(pa.string()).fill_null("").to_numpy()
+            labels[len(names)] = _as_text(column).to_numpy()
         for suffix, values in _plain_columns(column):
-            names.append("" if name == "__index_level_0__" else name + suffix)
+            names.append(name + suffix)
             columns.append(values)
-    return replace(grid_from_columns(names, columns, path, options), labels=labels)
+    grid = replace(grid_from_columns(names, columns, path, options), labels=labels)
+    if not levels:
+        return grid
+    # A lone index with no name may only count, in front of the real ids.
+    details = dict.fromkeys(range(len(levels)), "index")
+    return replace(grid, details=details, id_column=0 if several or names[0] else None)
+
+
+def _index(stored: Any) -> list[tuple[str, Any]]:
+    """The levels of a pandas index, with their names. A range is kept in the metadata alone."""
+    levels = []
+    for level in (stored.schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(level, str):
+            if level in stored.column_names:
+                levels.append(("" if level.startswith("__index_level_") else level, stored[level]))
+            continue
+        values, name = range(level["start"], level["stop"], level["step"]), level["name"]
+        # A tool that filters the rows may leave the metadata as it was. pandas then ignores it too.
+        if len(values) == stored.num_rows and (name is not None or values != range(len(values))):
+            ids = np.arange(values.start, values.stop, values.step)
+            levels.append(("" if name is None else str(name), pa.chunked_array([ids])))
+    return levels
+
+
+def _as_text(column: Any) -> Any:
+    return column.cast(pa.string()).fill_null("")
 
 
 def _plain_columns(column: Any) -> list[tuple[str, NDArray[Any]]]:

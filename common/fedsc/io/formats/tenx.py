@@ -1,6 +1,9 @@
 """Cell Ranger's folder of matrix.mtx, barcodes.tsv and features.tsv, or a bare Matrix Market file."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +17,12 @@ from fedsc.io.names import repeated
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import Table
 from fedsc.io.text import Text, unpacked
-from fedsc.words import listed
+from fedsc.words import listed, quoted
 
 
 def read(path: Path, options: ReadOptions) -> Table:
     if path.is_dir():
-        matrices = sorted(path.glob("*matrix.mtx*"))
+        matrices = sorted(path.glob("[!.]*.mtx*"))
         if len({matrix.name.removesuffix(".gz") for matrix in matrices}) > 1:
             raise InputError(
                 f"{path} holds several matrices: {listed(m.name for m in matrices)}. Pass one of them."
@@ -28,9 +31,11 @@ def read(path: Path, options: ReadOptions) -> Table:
     else:
         matrix = path
     counts = _read_matrix(matrix, options)
+    notes: list[str] = []
+    tenx = path.is_dir() or (any(matrix.parent.glob("*barcodes*")) and "matrix" in matrix.name)
     barcodes, genes = (
-        _companion(matrix, options, "barcodes"),
-        _companion(matrix, options, "features", "genes"),
+        _companion(matrix, options, names, notes, any_prefix=tenx)
+        for names in (("barcodes",), ("features", "genes"))
     )
     if barcodes is None and genes is None and not path.is_dir():
         table = array_table(counts, {}, path, options)
@@ -45,10 +50,10 @@ def read(path: Path, options: ReadOptions) -> Table:
             f"features and {len(barcodes):,} barcodes. Take all three files from one run."
         )
     table = array_table(counts, {}, path, options.changed(features_in="rows"))
-    return with_genes(replace(table, ids=[cells[0] for cells in barcodes]), genes)
+    return with_genes(replace(table.noting(*notes), ids=[cells[0] for cells in barcodes]), genes)
 
 
-def with_genes(table: Table, genes: list[list[str]]) -> Table:
+def with_genes(table: Table, genes: Sequence[Sequence[str]]) -> Table:
     """Name the features from lines of id, symbol and kind. Symbols are preferred, where they are distinct."""
     ids, symbols = tuple(gene[0] for gene in genes), tuple(gene[:2][-1] for gene in genes)
     names, aliases = (ids, symbols) if repeated(symbols) else (symbols, ids)
@@ -73,10 +78,25 @@ def _read_matrix(path: Path, options: ReadOptions) -> Rows:
     raise InputError(f"{path} does not start with %%MatrixMarket. Use the file as it was written, unedited.")
 
 
-def _companion(matrix: Path, options: ReadOptions, *names: str) -> list[list[str]] | None:
+def _companion(
+    matrix: Path, options: ReadOptions, names: tuple[str, ...], notes: list[str], *, any_prefix: bool
+) -> list[list[str]] | None:
+    """The file with the matrix's prefix. GEO's often have others, and then it is the one that is nearest."""
     prefix = matrix.name.partition("matrix.mtx")[0] if "matrix.mtx" in matrix.name else ""
-    for name in names:
-        for suffix in (".tsv.gz", ".tsv"):
-            if (path := matrix.with_name(prefix + name + suffix)).exists():
-                return [line.strip().split("\t") for line in Text(path, options) if line.strip()]
-    return None
+    own = [matrix.with_name(f"{prefix}{name}.tsv{end}") for name in names for end in (".gz", "")]
+    if (path := next(filter(Path.exists, own), None)) is None and any_prefix:
+        pattern = re.compile(rf"(?!\.).*({'|'.join(names)}).*\.(tsv|txt)(\.gz)?")
+        near = {
+            other: len(list(takewhile(bool, map(str.__eq__, other.name, matrix.name))))
+            for other in sorted(matrix.parent.iterdir())
+            if pattern.fullmatch(other.name)
+        }
+        nearest = [other for other in near if near[other] == max(near.values())]
+        if len({other.name.removesuffix(".gz") for other in nearest}) > 1:
+            raise InputError(
+                f"{matrix} may go with any of {listed(other.name for other in nearest)}. "
+                f"Name the right one {own[1].name}, or {own[0].name} if it is packed."
+            )
+        if path := next(iter(nearest), None):
+            notes.append(f"The {names[0]} come from {quoted(path.name)}.")
+    return path and [line.strip().split("\t") for line in Text(path, options) if line.strip()]

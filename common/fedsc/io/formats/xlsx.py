@@ -11,8 +11,10 @@ from typing import Any
 import openpyxl
 
 from fedsc.errors import InputError
+from fedsc.io.layout.body import Record
+from fedsc.io.layout.by_header import WHY
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.lines import Record, find_layout
+from fedsc.io.layout.lines import find_layout
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.options import ReadOptions
@@ -28,8 +30,9 @@ def read(path: Path, options: ReadOptions) -> Grid:
         warnings.simplefilter("ignore")  # openpyxl warns of styles and extensions, which hold no cells
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
             sheet = _choose_sheet(book, path, options)
-            layout = find_layout(_records(sheet), path, options)
-            grid = grid_from_layout(layout, path, options, NumberReader(options))
+            lines = _under_header(sheet, path, options) if options.noised else _records(sheet)
+            layout = find_layout(lines, path, options)
+            grid = grid_from_layout(layout, options, NumberReader(options))
             if len(book.sheetnames) > 1:
                 grid.notes.insert(0, f"Read the sheet {quoted(sheet.title)}. Pass --matrix NAME for another.")
         if (grid.values != grid.values).sum() > grid.words.sum():
@@ -44,10 +47,13 @@ def _choose_sheet(book: Any, path: Path, options: ReadOptions) -> Any:
             raise InputError(f"{path} has no sheet {quoted(options.matrix)}. It has {listed(sheets)}.")
         return sheets[options.matrix]
     visible = [sheet for sheet in sheets.values() if sheet.sheet_state == "visible"]
-    tables = [sheet for sheet in visible if _holds_numbers(sheet)] if len(visible) > 1 else visible
+    judged = len(visible) > 1 and not options.noised
+    tables = [sheet for sheet in visible if _holds_numbers(sheet)] if judged else visible
     if len(tables) > 1:
         names = listed(sheet.title for sheet in tables)
-        raise InputError(f"{path} has tables on several sheets: {names}. Pass --matrix NAME to choose one.")
+        raise InputError(
+            f"{path} may have tables on several sheets: {names}. Pass --matrix NAME to choose one."
+        )
     return (tables or visible)[0]
 
 
@@ -72,6 +78,23 @@ def _records(sheet: Any) -> Iterator[Record]:
         while len(cells) > max(columns) + 1 and not cells[-1]:
             cells.pop()
         yield line, cells if any(cells[: min(columns)]) else cells[min(columns) :]
+
+
+def _under_header(sheet: Any, path: Path, options: ReadOptions) -> Iterator[Record]:
+    """`_records`, where the header alone says which columns the table has."""
+    if options.header_line == 0:
+        raise InputError(f"{path}: a sheet with no header has no fixed width. {WHY}, so add a header.")
+    columns: list[int] = []
+    for line, row in enumerate(_rows(sheet), 1):
+        cells = list(map(_text, row))
+        if line >= (options.header_line or 0) and any(cells):
+            columns = columns or [column for column, cell in enumerate(cells) if cell]
+            cells += [""] * (columns[-1] + 1 - len(cells))
+            while len(cells) > columns[-1] + 1 and not cells[-1]:
+                cells.pop()
+            # The column before the first heading may hold the ids.
+            start = max(columns[0] - 1, 0)
+            yield line, cells if any(cells[:start]) else cells[start:]
 
 
 def _text(value: object) -> str:

@@ -9,8 +9,6 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Rows
 from fedsc.errors import InputError
-from fedsc.io.layout.lookalikes import lookalike_notes
-from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed
@@ -63,11 +61,6 @@ def array_table(
     )
     if image_shape:
         table = table.noting(f"Each row is read as an image of {image_shape[0]} x {image_shape[1]} pixels.")
-    elif not table.is_sparse:
-        named = {name_key(name) for name in (*options.keep, *options.drop, options.truth or "")}
-        table = table.noting(
-            *lookalike_notes(rows, lambda at: features[at] if features else str(at + 1), named)
-        )
     if annotations:
         return table.noting(f"Not features: {listed(annotations)}.")
     # Labels that fit the columns, and none that fit the rows, suggest a matrix stored the other way round.

@@ -15,6 +15,17 @@ ORIENTATION_QUESTION = (
 )
 
 
+def rows_note(ids: Sequence[str], *, transposed: bool) -> str:
+    """Said whenever the orientation was not given."""
+    such = "" if isinstance(ids, RowNumbers) else f", such as {listed(ids[:2])}"
+    if transposed:
+        return (
+            f"The file has one feature a line, so the rows to cluster are its columns{such}. "
+            "If those are features, pass --features-in columns."
+        )
+    return f"The rows to cluster are its lines{such}. If those are features, pass --features-in rows."
+
+
 class ProtectedColumn(InputError):
     """A job asks for a column that the site does not read as a feature."""
 
@@ -61,10 +72,13 @@ def _turned_to(table: Table, names: Sequence[str] | None) -> Table:
     if table.lay_out and table.options.features_in is None and down > max(across, least):
         side = "columns" if table.transposed else "rows"
         turned = table.lay_out(table.options.changed(features_in=side))
-        return turned.noting(f"The job's feature names are in the file's {side}.")
+        return turned.noting(
+            f"The job's feature names are in the file's {side}, so the rows to cluster are "
+            f"{listed(turned.ids, 2)}."
+        )
     if across > down and table.transposed is None:
         notes = tuple(note for note in table.notes if note != ORIENTATION_QUESTION)
-        return replace(table, transposed=False, notes=notes)
+        return replace(table, transposed=False, notes=(*notes, rows_note(table.ids, transposed=False)))
     return table
 
 

@@ -1,7 +1,7 @@
 """A table's cells before its columns have roles: as numbers, and as text where that may matter."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, islice
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.io.layout.lines import Layout, Record
+from fedsc.io.layout.body import Layout, Record
 from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
-from fedsc.io.layout.vocabulary import names_features, names_ids, names_labels
+from fedsc.io.layout.vocabulary import names_no_feature
 from fedsc.io.limits import require_room
 from fedsc.io.missing import missing_spellings
 from fedsc.io.names import name_key
@@ -45,9 +45,10 @@ class Grid:
     # What the format itself says. The user's options come first.
     #: Whether the file has one feature a line.
     transposed: bool | None = None
-    id_column: str | None = None
-    #: The columns that are annotations, and the names of those that are values whatever they look like.
-    details: Collection[int] = ()
+    id_column: int | None = None
+    #: The columns that are not features, each with its reason: "detail", or "index" for a part of the ids.
+    details: Mapping[int, str] = field(default_factory=dict)
+    #: The names of the columns that are values whatever they look like.
     keep: tuple[str, ...] = ()
     #: The cells' labels, for columns of numbers that the format marks as categories.
     labels: dict[int, NDArray[Any]] = field(default_factory=dict)
@@ -68,47 +69,91 @@ class Grid:
         )
 
 
-def grid_from_layout(layout: Layout, source: object, options: ReadOptions, numbers: NumberReader) -> Grid:
-    width = layout.width
-    grid = Grid(source, layout.header, np.empty((0, width)), np.zeros(width, np.int64))
-    stored, lines = bytearray(), bytearray()  # they grow in place, where joining blocks would copy them all
-    text: dict[int, list[str]] = {}
-    size = 0
-    for block in _batches(layout.body, max(8, _BLOCK_CELLS // width)):
-        if not size:
-            text = {column: [] for column in _text_columns(grid, block, options)}
-            maybe_grouped = [
-                grid.name(column)
-                for column in range(width)
-                if all(_GROUPED_BY_COMMA.fullmatch(cells[column].strip()) for _, cells in block)
-            ]
-            groups = [np.array(list(text)), np.setdiff1d(np.arange(width), list(text))]
+@dataclass(frozen=True, eq=False)
+class Parsed:
+    """Rows whose numbers a quicker parser has read."""
+
+    lines: Ints
+    #: Of every column. Those of the text columns are still to be read.
+    values: Floats
+    #: The cells of the text columns, row by row.
+    cells: Any
+
+
+#: Given the line of the last row, the text columns and the decimal mark, the rows that follow, while it can.
+QuickParser = Callable[[int, Ints, str | None], Iterator[Parsed]]
+
+
+class _Growing:
+    """A grid that takes its rows block by block."""
+
+    def __init__(self, grid: Grid, text_columns: list[int], numbers: NumberReader) -> None:
+        self.grid, self.numbers, self.size = grid, numbers, 0
+        self.text_columns = np.array(text_columns)
+        self._others = np.setdiff1d(np.arange(len(grid.words)), text_columns)
+        # These two grow in place, where joining blocks would copy them all.
+        self.values, self.lines = bytearray(), bytearray()
+        self.text: dict[int, list[str]] = {column: [] for column in text_columns}
+
+    def add_records(self, block: list[Record]) -> None:
+        lines, width = np.array([line for line, _ in block], np.int64), len(self.grid.words)
         cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.large_string())
-        cells = pc.utf8_trim_whitespace(cells)
-        values, words = np.empty((len(block), width)), np.empty((len(block), width), bool)
-        # Text columns are read apart, so that the others take the quick way. Only the others, where
-        # there are any, have a say on the decimal mark: "1.10" may be an id.
-        for columns in filter(len, reversed(groups)):
-            chosen = cells.take((np.arange(len(block))[:, None] * width + columns).ravel())
-            reader = numbers if columns is groups[1] or not len(groups[1]) else numbers.follower()
-            found, is_word = reader.read(chosen, partial(_place_in_block, grid, block, columns), len(columns))
-            values[:, columns], words[:, columns] = (
-                part.reshape(len(block), -1) for part in (found, is_word)
+        values, starts = np.empty((len(block), width)), np.arange(len(block))[:, None] * width
+        if len(self._others):
+            others = pc.utf8_trim_whitespace(cells.take((starts + self._others).ravel()))
+            values[:, self._others] = self._read(others, self._others, lines, self.numbers)
+        self.add(Parsed(lines, values, cells.take((starts + self.text_columns).ravel())))
+
+    def add(self, part: Parsed) -> None:
+        cells = pc.utf8_trim_whitespace(part.cells)
+        # Only the other columns, where there are any, have a say on the decimal mark: "1.10" may be an id.
+        reader = self.numbers.follower() if len(self._others) else self.numbers
+        part.values[:, self.text_columns] = self._read(cells, self.text_columns, part.lines, reader)
+        written = cells.to_numpy(zero_copy_only=False).reshape(len(part.lines), -1)
+        for kept, column in zip(self.text.values(), written.T, strict=True):
+            kept.extend(column.tolist())
+        self.values += part.values.data
+        self.lines += part.lines.data
+        self.size += len(part.lines)
+
+    def _read(self, cells: Any, columns: Ints, lines: Ints, reader: NumberReader) -> Floats:
+        grid, width = self.grid, len(columns)
+
+        def place(at: int) -> str:
+            return (
+                f"{grid.source}, line {lines[at // width]}, column {quoted(grid.name(columns[at % width]))}"
             )
-        for column in np.flatnonzero(words.any(axis=0)).tolist():
-            row = int(words[:, column].argmax())
-            grid.first_word.setdefault(column, (size + row, block[row][1][column].strip()))
-        for column, kept in text.items():
-            kept.extend(cells[column].strip() for _, cells in block)
-        grid.words += words.sum(axis=0)
-        stored += values.tobytes()
-        lines += np.array([line for line, _ in block], np.int64).tobytes()
-        size += len(block)
-        require_room(len(stored) + 64 * size * len(text), source, options)
-    if not size:
+
+        values, words = (found.reshape(-1, width) for found in reader.read(cells, place, width))
+        for at in np.flatnonzero(words.any(axis=0)).tolist():
+            row = int(words[:, at].argmax())
+            grid.first_word.setdefault(int(columns[at]), (self.size + row, cells[row * width + at].as_py()))
+        grid.words[columns] += words.sum(axis=0)
+        return values
+
+
+def grid_from_layout(
+    layout: Layout, options: ReadOptions, numbers: NumberReader, quick: QuickParser | None = None
+) -> Grid:
+    width, source = layout.width, layout.source
+    grid = Grid(source, layout.header, np.empty((0, width)), np.zeros(width, np.int64))
+    blocks = _batches(layout.rows(), max(8, _BLOCK_CELLS // width))
+    if not (first := next(blocks, None)):
         raise InputError(f"{source} has a header but no rows. Check that it was copied or saved whole.")
-    grid.values, grid.lines = np.frombuffer(stored).reshape(size, width), np.frombuffer(lines, np.int64)
-    grid.text = {column: np.array(kept, object) for column, kept in text.items()}
+    maybe_grouped = [
+        grid.name(column)
+        for column in range(width)
+        if all(_GROUPED_BY_COMMA.fullmatch(cells[column].strip()) for _, cells in first)
+    ]
+    growing = _Growing(grid, list(_text_columns(grid, first, options)), numbers)
+    for block in chain([first], blocks):
+        growing.add_records(block)
+        for part in quick(block[-1][0], growing.text_columns, numbers.mark) if quick else ():
+            growing.add(part)
+        require_room(len(growing.values) + 64 * growing.size * len(growing.text), source, options)
+    grid.values = np.frombuffer(growing.values).reshape(-1, width)
+    grid.lines = np.frombuffer(growing.lines, np.int64)
+    grid.text = {column: np.array(kept, object) for column, kept in growing.text.items()}
     grid.notes, grid.side_rows = layout.notes, layout.side_rows
     if numbers.mark == ",":
         grid.notes.append("The decimal mark is a comma.")
@@ -150,16 +195,11 @@ def _batches(records: Iterator[Record], size: int) -> Iterator[list[Record]]:
         yield batch
 
 
-def _place_in_block(grid: Grid, block: list[Record], columns: Ints, at: int) -> str:
-    row, column = divmod(at, len(columns))
-    return f"{grid.source}, line {block[row][0]}, column {quoted(grid.name(columns[column]))}"
-
-
 def _may_annotate(name: str, options: ReadOptions) -> bool:
     named = (options.id_column, options.truth, *options.drop)
     if any(other and name_key(other) == name_key(name) for other in named):
         return True
-    return names_ids(name) or names_labels(name) or names_features(name)
+    return names_no_feature(name)
 
 
 def _text_columns(grid: Grid, block: list[Record], options: ReadOptions) -> Iterator[int]:

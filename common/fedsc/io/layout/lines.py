@@ -1,58 +1,43 @@
-"""Finding a table among the lines of a file or a sheet: its title, header, rows and footnotes."""
+"""Finding the header of a table among the first lines of a file or a sheet."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain, pairwise
+from collections.abc import Iterable
+from itertools import chain, pairwise, takewhile
 
 from fedsc.errors import InputError
+from fedsc.io.layout import by_header
+from fedsc.io.layout.body import Layout, Record, filled, is_comment, named_lines
 from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.layout.vocabulary import names_features, names_ids
 from fedsc.io.missing import missing_spellings
 from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
-from fedsc.words import counted, listed
-
-#: A line's number in the file, and its cells.
-Record = tuple[int, list[str]]
+from fedsc.words import quoted
 
 # The layout is judged from this many lines and columns.
 _HEAD_LINES, _HEAD_CELLS, _SAMPLE_LINES, _SAMPLE_COLUMNS = 300, 1_000_000, 40, 300
-_SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|summe|mean|average|median):?"
-    r"|__(no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)",  # HTSeq's tallies
-    re.IGNORECASE,
-)
-_PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|\D*:")
-_MARKED_NOTE = re.compile(r"[*\u2020]+ ?\w+ |(?i:notes?|source):")
-
-
-@dataclass
-class Layout:
-    header: list[str] | None
-    width: int
-    #: The rows, each of `width` cells. `notes` and `side_rows` are complete once they have been read.
-    body: Iterator[Record] = field(default_factory=lambda: iter(()))
-    notes: list[str] = field(default_factory=list)
-    #: Rows that --truth or --drop names, in a file that has one feature a line.
-    side_rows: dict[str, list[str]] = field(default_factory=dict)
 
 
 def find_layout(records: Iterable[Record], source: object, options: ReadOptions) -> Layout:
-    filled = (record for record in records if any(map(str.strip, record[1])))
+    rest = (record for record in records if any(map(str.strip, record[1])))
+    if options.noised:
+        return by_header.find_layout(rest, source, options)
     head: list[Record] = []
-    for record in filled:
+    for record in rest:
         head.append((record[0], [cell.strip() for cell in record[1]]))
         enough = len(head) >= _HEAD_LINES or (len(head) > 8 and len(head) * len(record[1]) > _HEAD_CELLS)
         if enough and record[0] > (options.header_line or 0):
             break
     if not head:
         raise InputError(f"{source} is empty. Check that it was copied or saved whole.")
-    shape = _Shape(head, options)
-    at, start = shape.find_header(source, options.header_line)
+    stated = _stated_header(head) if options.header_line is None else None
+    shape = _Shape(head[stated[0] :] if stated else head, options)
+    at, start = stated or shape.find_header(source, options.header_line)
     header = None if at is None else shape.fitted(head[at][1], head[start:])
-    layout = Layout(header, shape.width if header is None else len(header))
+    layout = Layout(
+        header, shape.width if header is None else len(header), chain(head[start:], rest), source, options
+    )
     if skipped := [line for place, (line, _) in enumerate(head[:start]) if place != at]:
         lines = (
             f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines up to line {skipped[-1]}"
@@ -63,15 +48,19 @@ def find_layout(records: Iterable[Record], source: object, options: ReadOptions)
     if header is None and options.header_line is None:
         line = head[start][0]
         layout.notes.append(f"Found no header. If line {line} is one, pass --header-line {line}.")
-    layout.body = _body(chain(head[start:], filled), layout, source, options)
     return layout
 
 
-def given_layout(header: list[str], rows: Iterator[Record], source: object, options: ReadOptions) -> Layout:
-    """For a format that says where its header is."""
-    layout = Layout([name.strip() for name in header], len(header))
-    layout.body = _body(rows, layout, source, options)
-    return layout
+def _stated_header(head: list[Record]) -> tuple[int, int] | None:
+    """The places of the header and of the first row, where the file marks its other header lines."""
+    # Qualtrics has the names, the questions, and then a line of these.
+    if len(head) > 3 and head[2][1][0].startswith('{"ImportId"'):
+        return 0, 3
+    # cBioPortal describes each column on lines that start with #, and then names it.
+    at = len(list(takewhile(lambda record: record[1][0].startswith("#"), head)))
+    if not 1 < at < len(head) - 1 or any(map(NUMBER_LIKE.fullmatch, head[at][1])):
+        return None
+    return (at, at + 1) if len(head[at - 2][1]) == len(head[at][1]) == filled(head[at][1]) > 1 else None
 
 
 class _Shape:
@@ -79,12 +68,12 @@ class _Shape:
 
     def __init__(self, head: list[Record], options: ReadOptions) -> None:
         missing = missing_spellings(options)
-        self.head, self.missing, self.named = head, missing, _named(options)
-        full = [cells for _, cells in head if _filled(cells) > 1 and not _is_comment(cells)]
+        self.head, self.missing, self.named = head, missing, named_lines(options)
+        full = [cells for _, cells in head if filled(cells) > 1 and not is_comment(cells)]
         sample = (full or [cells for _, cells in head])[-_SAMPLE_LINES:]
         self.width = Counter(map(len, sample[1:] or sample)).most_common(1)[0][0]
         self.sample = [cells for cells in sample if len(cells) == self.width]
-        self.most_filled = max(map(_filled, self.sample))
+        self.most_filled = max(map(filled, self.sample))
         self.numeric = []
         for column in range(min(self.width, _SAMPLE_COLUMNS)):
             cells = [row[column] for row in self.sample[1:] or self.sample if row[column] not in missing]
@@ -114,13 +103,16 @@ class _Shape:
         if header_line == 0:
             return None, start
         # A line of group names above the header is sparser than it; a comment gives way to a plain line.
-        rank = {place: (not head[place][1][0].startswith("#"), _filled(head[place][1])) for place in wordy}
+        rank = {place: (not head[place][1][0].startswith("#"), filled(head[place][1])) for place in wordy}
         rivals = [place for place in wordy[:-1] if rank[place] >= rank[wordy[-1]] and rank[place][0]]
         if rivals:
-            first, last = head[rivals[-1]][0], head[wordy[-1]][0]
+            choices = " or ".join(
+                f"--header-line {head[place][0]} ({quoted(next(filter(None, head[place][1])))}, ...)"
+                for place in (*rivals[:4], wordy[-1])
+            )
             raise InputError(
-                f"{source}: lines {first} and {last} both look like headers. Pass --header-line {first} or "
-                f"--header-line {last} for the one that names the columns; the other is then skipped."
+                f"{source}: several lines look like headers. Pass {choices} for the one that names the "
+                "columns; the others are then skipped."
             )
         if wordy:
             return wordy[-1], wordy[-1] + 1 if self._keeps_rows_after(wordy[-1], start) else start
@@ -129,7 +121,7 @@ class _Shape:
     def _keeps_rows_after(self, header: int, start: int) -> bool:
         """Lines between the header and the first full row are rows, unless they are comments or rules."""
         return any(
-            not _is_comment(cells) and "".join(cells).strip("-=:_")
+            not is_comment(cells) and "".join(cells).strip("-=:_")
             for _, cells in self.head[header + 1 : start]
         )
 
@@ -140,7 +132,7 @@ class _Shape:
         header = [header[0].removeprefix("#").strip() or header[0], *header[1:]]
         while len(header) > self.width and not header[-1]:
             header.pop()
-        sample = [cells for _, cells in rows[:_SAMPLE_LINES] if _filled(cells) > 1 and not _is_comment(cells)]
+        sample = [cells for _, cells in rows[:_SAMPLE_LINES] if filled(cells) > 1 and not is_comment(cells)]
         if sample and all(len(cells) == len(header) + 1 for cells in sample) and any(c[-1] for c in sample):
             # R's write.table gives the row names no heading.
             firsts = [cells[0] for cells in sample]
@@ -161,7 +153,7 @@ class _Shape:
             return False
         if cells[0] == "#" and len(cells) not in (self.width, self.width + 1):
             return False
-        if self.width > 1 and _filled(cells) == 1 and cells[0]:
+        if self.width > 1 and filled(cells) == 1 and cells[0]:
             return False
         words = self._words(cells)
         if 2 * words > len(self.numeric):
@@ -171,16 +163,16 @@ class _Shape:
         )
 
     def _is_preamble(self, cells: list[str], *, after_header: bool) -> bool:
-        if _is_comment(cells) or not "".join(cells).strip("-=:_"):
+        if is_comment(cells) or not "".join(cells).strip("-=:_"):
             return True
         if after_header:
             return False
-        lone = _filled(cells) == 1 and self.most_filled > 2
-        sparse = lone or 2 * _filled(cells) <= self.most_filled or len(cells) < self.most_filled - 1
+        lone = filled(cells) == 1 and self.most_filled > 2
+        sparse = lone or 2 * filled(cells) <= self.most_filled or len(cells) < self.most_filled - 1
         first = next(cell for cell in cells if cell)
         if first in self.missing or NUMBER_LIKE.fullmatch(first):
             return False
-        return sparse or (bool(cells[0]) and _filled(cells) == 1 < self.most_filled)
+        return sparse or (bool(cells[0]) and filled(cells) == 1 < self.most_filled)
 
     def _is_numeric_header(self, place: int) -> bool:
         """Years, wavelengths and pandas' 0, 1, 2 are names, though they look like values."""
@@ -214,73 +206,3 @@ def _is_series(cells: list[str]) -> bool:
     if set(steps) == {1} and (numbers[0] == 0 or 1800 < numbers[0] < 2200 or len(steps) > 4):
         return True
     return len(steps) > 10 and (min(steps) > 0 or max(steps) < 0)
-
-
-def _named(options: ReadOptions) -> set[str]:
-    """The names that may start a line of annotation. A number is a column's, never a line's."""
-    return {name_key(name) for name in (*options.drop, options.truth) if name and not name.isdigit()}
-
-
-def _filled(cells: list[str]) -> int:
-    return len(cells) - cells.count("")
-
-
-def _is_comment(cells: list[str]) -> bool:
-    """A row may have the id "#12"."""
-    if cells[0].startswith("```"):
-        return True
-    if not cells[0].startswith("#") or cells[0].upper().startswith(
-        ("#N/A", "#DIV", "#VALUE", "#REF", "#NUM")
-    ):
-        return False
-    return cells[0] == "#" or cells[0].startswith(("# ", "##")) or _filled(cells) == 1
-
-
-def _is_footnote(cells: list[str], *, after_another: bool) -> bool:
-    if _filled(cells) > max(1, min(2, len(cells) // 3)):
-        return False
-    texts = [cell.strip() for cell in cells if cell]
-    if len(texts) > 1:
-        return any(map(_MARKED_NOTE.match, texts))
-    return bool(_PROSE.match(texts[0])) or (after_another and not NUMBER_LIKE.fullmatch(texts[0]))
-
-
-def _body(
-    records: Iterator[Record], layout: Layout, source: object, options: ReadOptions
-) -> Iterator[Record]:
-    width, header = layout.width, layout.header
-    named = _named(options) - set(map(name_key, header or ()))
-    # Lines that are footnotes or totals if nothing follows them, and rows if something does.
-    held: list[Record] = []
-    comments = headers = 0
-
-    def fitted(line: int, cells: list[str]) -> Record:
-        if len(cells) < width or any(map(str.strip, cells[width:])):
-            raise InputError(
-                f"{source}, line {line} has {counted(len(cells), 'cell')}, and "
-                f"{'the header has' if header else 'other lines have'} {width:,}. Look for a lost cell, a "
-                "file cut short, or a separator in an unquoted cell; --separator and --header-line may help."
-            )
-        return line, cells[:width]
-
-    for line, cells in records:
-        first = cells[0].strip()
-        if first.startswith(("#", "`")) and (_is_comment(cells) or (len(cells) < width and " " in first)):
-            comments += 1
-        elif header and first == header[0] and [cell.strip() for cell in cells[:width]] == header:
-            headers += 1
-        elif named and name_key(first) in named:
-            layout.side_rows[first] = fitted(line, cells)[1]
-        elif _SUMMARY.fullmatch(first) or (width > 1 and _is_footnote(cells, after_another=bool(held))):
-            held.append((line, cells))
-        else:
-            while held:
-                yield fitted(*held.pop(0))
-            yield (line, cells) if len(cells) == width else fitted(line, cells)
-    if comments:
-        layout.notes.append(f"Skipped {counted(comments, 'comment line')}.")
-    if headers:
-        layout.notes.append(f"Skipped {counted(headers, 'repeat')} of the header.")
-    if held:
-        what = listed((next(filter(None, cells)) for _, cells in held), 3)
-        layout.notes.append(f"Skipped the totals or notes under the table, from line {held[0][0]}: {what}.")

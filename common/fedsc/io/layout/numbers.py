@@ -35,6 +35,7 @@ class NumberReader:
         self._dot_may_group = dot_may_group
         # "1,234" is read as 1234 only in a file that shows, or whose user says, that it groups thousands.
         self._grouped = options.decimal is not None
+        self._noised = options.noised
 
     def follower(self) -> "NumberReader":
         """A reader that goes by what this one has settled, and settles nothing for it."""
@@ -62,7 +63,9 @@ class NumberReader:
 
     def _in_plain_spelling(self, cells: Any) -> Any:
         mark, other = (",", ".") if self.mark == "," else (".", ",")
-        self._grouped = self._grouped or bool(_matches(cells, _surely_grouped(mark, other)).any())
+        self._grouped = self._grouped or (
+            not self._noised and bool(_matches(cells, _surely_grouped(mark, other)).any())
+        )
         groupers = f"[{_SPACERS}{other if self._grouped else ''}]"
         grouped = pc.match_substring_regex(
             cells, rf"{_SIGN}[1-9]\d{{0,2}}({groupers}\d{{3}})+([{mark}]\d*)?$"
@@ -86,7 +89,8 @@ class NumberReader:
                 sure = _matches(cells, _surely_grouped(decimal_mark, grouper))
                 votes[decimal_mark] = votes.get(decimal_mark, 0) + sure.sum()
         if any(votes.values()):
-            self.mark = max(votes, key=votes.__getitem__)
+            # Under noise, only --decimal makes a comma the mark. Until then its cells are no numbers.
+            self.mark = "." if self._noised else max(votes, key=votes.__getitem__)
             return
         for mark, mask in sorted(unsure.items()):
             # Counts of 908 and 1.074 in one column are more likely grouped than not.

@@ -16,17 +16,36 @@ _LABELS = re.compile(
 )
 _FEATURES = re.compile(
     r"(ensembl |entrez |hugo |hgnc |external )?(gene|probe|probe ?set|feature|transcript|protein|otu|peptide"
-    r"|metabolite)s?( ?(id|name|symbol)s?)?|(hugo |hgnc )?symbol|id ref|target id|tracking id|ensembl( id)?"
+    r"|metabolite)s?( ?(id|name|symbol)s?)?|(pg )?protein ?groups?|majority protein ids|precursor id"
+    r"|(hugo |hgnc )?symbol|id ref|target id|tracking id|ensembl( id)?"
 )
-_GENE_DETAILS = re.compile(r"chr(om(osome)?)?|start|end|stop|strand|(gene |effective )?length|width|entrez.*")
+_CONTACTS = re.compile(
+    r"(.* )?((tele|cell)?phone|fax|(zip|post|postal) ?code|ssn)( (number|no))?|(nhs|account) (number|no)"
+)
+_TOTALS = re.compile(r"(grand |sub|row ?|base ?)?(totals?|sums?|summe|means?|average|avg|median)")
+# What a table of genes or proteins says of each, beside the samples.
+_GENE_DETAILS = re.compile(
+    r"chr(om(osome)?)?|start|end|stop|strand|(gene |effective |sequence )?length|width|entrez.*"
+    rf"|{_TOTALS.pattern}|sd|stdev|variance|score|(adj )?[pq] ?val(ue)?|padj|fdr|log2? ?f(old ?)?c(hange)?"
+    r"|lfcse|aveexpr|logcpm|mol weight.*|n (proteotypic )?sequences|m/?z|rt|retention time"
+)
+#: The reads that STAR and HTSeq gave to no gene.
+COUNTERS = frozenset(
+    [f"n_{name}" for name in ("unmapped", "multimapping", "nofeature", "ambiguous")]
+    + [
+        start + name
+        for start in ("__", "x__", "")
+        for name in ("no_feature", "ambiguous", "too_low_aqual", "not_aligned", "alignment_not_unique")
+    ]
+) - {"ambiguous"}
 
 _SURE_FEATURE = re.compile(
     r"ENS[A-Z]*[GTP]\d{6,}.*|\d+(_[a-z])?_at|ILMN_\d+|cg\d{8}|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}|Y[A-P][LR]\d{3}[CW].*"
     r"|(?i:(gene|feature|feat|probe|pixel|px|protein|otu|var|dim|pc)[-_ .]?\d+)"
 )
 _SURE_ROW = re.compile(
-    rf"(.*[_:])?[ACGT]{{12,}}([-_.]\w+)?|GSM\d+.*|[SED]RR\d+.*|TCGA[-.].*|GTEX[-.].*|.*\.[bs]am"
-    rf"|(?i:({_ROW_WORDS})[-_ .]?\d+.*)"
+    rf"(.*[_:])?[ACGT]{{12,}}([-_.]\w+)?|GSM\d+.*|[SED]RR\d+.*|TCGA[-.].*|GTEX[-.].*"
+    rf"|(?i:({_ROW_WORDS})[-_ .]?\d+.*|.*\.([bs]am|cel|raw|wiff|mzml|dia)|.*[/\\].*\.d)"
 )
 _SYMBOL = re.compile(r"[A-Z][A-Za-z0-9]{1,9}([-.][A-Za-z0-9.]+)?")
 _LETTERED = re.compile(r"[fgxFG]_?\d+")
@@ -46,6 +65,19 @@ def names_labels(name: str) -> bool:
     return bool(_LABELS.fullmatch(_words(name)))
 
 
+def names_contacts(name: str) -> bool:
+    return bool(_CONTACTS.fullmatch(_words(name)))
+
+
+def names_totals(name: str) -> bool:
+    return bool(_TOTALS.fullmatch(_words(name)))
+
+
+def names_no_feature(name: str) -> bool:
+    """Whether a column of this name tells rows or classes apart, or is some other annotation."""
+    return names_ids(name) or names_labels(name) or names_features(name) or names_contacts(name)
+
+
 def names_features(name: str) -> bool:
     """Whether a column of this name holds the names of features."""
     return bool(_FEATURES.fullmatch(_words(name)))
@@ -60,7 +92,7 @@ def names_samples(name: str) -> bool:
 
 
 def are_features(names: Sequence[str]) -> bool:
-    return _mostly(_SURE_FEATURE, names)
+    return _mostly(_SURE_FEATURE, names) or not COUNTERS.isdisjoint(map(str.lower, names))
 
 
 def are_lettered_features(names: Sequence[str]) -> bool:

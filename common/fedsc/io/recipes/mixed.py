@@ -20,6 +20,7 @@ from fedsc.io.layout.categories import (
     column_of,
     level_key,
 )
+from fedsc.io.layout.lookalikes import suspecting_only
 from fedsc.io.limits import require_room
 from fedsc.io.missing import find_gaps, missing_spellings, without_gaps
 from fedsc.io.names import match_names, respelled, unclear
@@ -114,6 +115,7 @@ def encoded(table: Table, wanted: Sequence[str] | None) -> Table:
             raise _mismatch(table, name, f"words, such as {quoted(max(found))}", "numbers")
     taken = {names[at] for at in sources if at >= 0}
     used = [name for name in table.categories if name in taken]
+    table = suspecting_only(table, [name for name in numbers if name in taken])
     table = replace(table, notes=tuple(_notes_left(table, taken)))
     if used:
         table = table.noting(f"Read as categories: {listed(used, 20)}.", *notes)

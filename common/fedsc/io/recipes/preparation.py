@@ -10,6 +10,7 @@ from fedsc.arrays import Rows, blocks, dense
 from fedsc.errors import InputError
 from fedsc.io.features import lacking_message, match_features, shared_order
 from fedsc.io.layout.by_names import guarded, oriented
+from fedsc.io.layout.lookalikes import suspecting_only
 from fedsc.io.limits import require_room
 from fedsc.io.names import match_names
 from fedsc.io.options import ReadOptions
@@ -22,6 +23,11 @@ from fedsc.words import counted, listed
 
 # The share of a job's counts that a file may lack. One that lacks more is the wrong file.
 _MAY_LACK_COUNTS = 0.5
+
+
+def for_noise(options: ReadOptions, features: Sequence[str] | None) -> ReadOptions:
+    """The options under which no row has a say in how another is read."""
+    return options.changed(noised=True, listed=tuple(features or ()))
 
 
 def read_for(recipe: Recipe, path: Path, options: ReadOptions) -> Table:
@@ -84,6 +90,7 @@ def _matched(table: Table, wanted: Sequence[str] | None, may_lack: float) -> Tab
     columns = match_features(table, wanted, may_lack)
     if extra := sorted(set(range(table.n_features)) - set(columns)):
         names = listed(table.features[column] for column in extra if table.features)
+        table = suspecting_only(table, [table.column_names[at] for at in columns if at >= 0])
         table = table.noting(f"Dropped {counted(len(extra), 'feature')} that the job does not use: {names}.")
     if absent := tuple(at for at, column in enumerate(columns) if column < 0):
         table = table.noting(

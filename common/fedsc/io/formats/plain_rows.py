@@ -1,0 +1,87 @@
+"""The body of a CSV through pyarrow's parser, once its layout is known.
+
+It takes a run of lines only if `csv` and `NumberReader` would read the same from them. Any other run is left
+to those, which also word every error.
+"""
+
+import csv
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from fedsc.arrays import Ints
+from fedsc.io.layout.body import Layout
+from fedsc.io.layout.grid import Parsed
+from fedsc.io.missing import missing_spellings
+from fedsc.io.text import Text
+
+# pyarrow gives each thread this much at a time, or this many rows if that is more: it pays for each column.
+_TASK_BYTES, _TASK_ROWS = 1 << 20, 100
+
+
+def plain_rows(
+    text: Text, separator: str, layout: Layout, last_line: int, text_columns: Ints, mark: str | None
+) -> Iterator[Parsed]:
+    # A line that was read and has not yet become a row must go first.
+    if text.line != last_line or separator == " " or len(text_columns) == layout.width:
+        return
+    while run := text.ahead():
+        if not (part := _parsed(run, text.line + 1, separator, layout, text_columns, mark)):
+            return
+        text.skip(len(part.lines))
+        yield part
+
+
+def _parsed(
+    run: str, line: int, separator: str, layout: Layout, text_columns: Ints, mark: str | None
+) -> Parsed | None:
+    if "\ufeff" in run or not _quotes_are_plain(run, separator):
+        return None
+    names = [str(column) for column in range(layout.width)]
+    # In pyarrow's own memory: its threads would need the interpreter to free ours, even as that exits.
+    stream = pa.BufferOutputStream()
+    stream.write(run.encode())
+    try:
+        table = arrow_csv.read_csv(
+            stream.getvalue(),
+            arrow_csv.ReadOptions(
+                column_names=names, block_size=max(_TASK_BYTES, _TASK_ROWS * min(run.find("\n"), _TASK_BYTES))
+            ),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.float64())
+                | {names[at]: pa.large_string() for at in text_columns},
+                null_values=list(missing_spellings(layout.options)),
+                decimal_point=mark or ".",
+            ),
+        )
+    except ValueError:
+        return None
+    columns, size = table.columns, table.num_rows
+    cells = pa.concat_arrays([chunk for at in text_columns for chunk in columns[at].chunks])
+    if mark is None and run.count(".") != pc.sum(pc.count_substring(cells, ".")).as_py():
+        return None  # The first point among the numbers has yet to show what it means.
+    firsts = pc.utf8_trim_whitespace(cells[:size]).to_numpy(zero_copy_only=False)
+    last = next(csv.reader([run[run.rfind("\n", 0, -1) + 1 :]], delimiter=separator, skipinitialspace=True))
+    if not layout.are_rows(firsts.tolist(), last):
+        return None
+    for at in text_columns:
+        columns[at] = pa.nulls(size, pa.float64())
+    batches = pa.table(columns, names).to_batches()
+    values = np.concatenate([batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches])
+    if np.isnan(values[firsts == ""]).all(axis=1).any():
+        return None  # It may be an empty line.
+    by_row = np.arange(len(cells)).reshape(-1, size).T.ravel()
+    return Parsed(np.arange(line, line + size, dtype=np.int64), values, cells.take(by_row))
+
+
+def _quotes_are_plain(run: str, separator: str) -> bool:
+    """Whether each pair holds one whole cell, on one line."""
+    if '"' not in run:
+        return True
+    edge = rf"[^\n{re.escape(separator)}]"
+    return 2 * len(re.findall(rf'"(?<!{edge}")[^"\n]*"(?!{edge})', run)) == run.count('"')

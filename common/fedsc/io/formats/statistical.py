@@ -1,0 +1,93 @@
+"""SPSS, Stata and SAS, through pyreadstat. It reads the codes that a file declares missing as missing."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyreadstat
+from numpy.typing import NDArray
+
+from fedsc.errors import InputError
+from fedsc.io.layout.grid import Grid, grid_from_columns
+from fedsc.io.limits import allowed_bytes, require_room
+from fedsc.io.options import ReadOptions
+from fedsc.words import listed
+
+# pyreadstat gives each cell as a Python object.
+_CELL_BYTES = 56
+_XPORT_RECORD = 80
+
+
+def read(path: Path, options: ReadOptions, kind: str) -> Grid:
+    if kind == "xport" and path.stat().st_size % _XPORT_RECORD:
+        raise InputError(f"{path} is a SAS transport file that is cut short. Copy or save it again.")
+    reader = partial(
+        getattr(pyreadstat, f"read_{kind}"), path, output_format="dict", encoding=options.encoding
+    )
+    try:
+        columns, about = _within_limits(reader, path, options)
+    except (pyreadstat.ReadstatError, UnicodeError) as error:
+        if "encoding" not in str(error) and not isinstance(error, UnicodeError):
+            raise
+        raise InputError(
+            f"{path} has text that is not in the encoding that it states. Name the right one, such as "
+            "--encoding cp1252. If it is damaged, copy or save it again."
+        ) from None
+    labels = about.variable_value_labels or _catalogued(path, about.variable_to_label)
+    arrays = [
+        _numbers_or_text(cells, labels.get(name, {}), about.readstat_variable_types[name] == "string")
+        for name, cells in columns.items()
+    ]
+    grid = grid_from_columns(list(columns), arrays, path, options)
+    partly = []
+    for place, (name, codes) in enumerate(zip(columns, arrays, strict=True)):
+        if codes.dtype.kind != "f" or not (own := labels.get(name)):
+            continue
+        present = set(codes[~np.isnan(codes)].tolist())
+        # Under noise, no row may decide whether a column is a feature.
+        if len(own) > 1 if options.noised else present and present <= own.keys():
+            cells = [own.get(code, "" if code != code else f"{code:.15g}") for code in codes.tolist()]
+            grid.text[place] = grid.labels[place] = np.array(cells, object)
+        elif present & own.keys():
+            partly.append(f"{name}: {max(present & own.keys()):g} = {own[max(present & own.keys())]}")
+    grid.details = dict.fromkeys(grid.labels, "detail")
+    if grid.labels:
+        grid.notes.append("Columns with value labels are read as words. --keep NAME uses the codes of one.")
+    if partly:
+        grid.notes.append(
+            f"Read as numbers, since only some values have labels: {listed(partly)}. "
+            "Pass --missing=CODE for a code that means missing."
+        )
+    return grid
+
+
+def _within_limits(reader: Callable[..., Any], path: Path, options: ReadOptions) -> tuple[Any, Any]:
+    about = reader(metadataonly=True)[1]
+    row_bytes = max(1, sum(_CELL_BYTES + width for width in about.variable_storage_width.values()))
+    require_room(max(row_bytes * (about.number_rows or 0), path.stat().st_size), path, options)
+    # Not every file says how many rows it has.
+    columns, read = reader(row_limit=min(allowed_bytes(options) // row_bytes + 1, 2**31 - 1))
+    size = max(map(len, columns.values()), default=0)
+    require_room(row_bytes * size, path, options)
+    if size < (about.number_rows or 0):
+        raise InputError(
+            f"{path} claims {about.number_rows:,} rows and holds {size:,}. Copy or save it again."
+        )
+    return columns, read
+
+
+def _catalogued(path: Path, formats: Mapping[str, str]) -> dict[str, Mapping[Any, str]]:
+    """SAS keeps value labels in a file of their own."""
+    for catalogue in (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")):
+        if formats and catalogue.is_file():
+            known = pyreadstat.read_sas7bcat(catalogue, output_format="dict")[1].value_labels
+            return {name: known[own] for name, own in formats.items() if own in known}
+    return {}
+
+
+def _numbers_or_text(cells: list[Any], labels: Mapping[Any, str], is_text: bool) -> NDArray[Any]:
+    if not is_text and all(cell is None or isinstance(cell, int | float) for cell in cells):
+        return np.array(cells, float)
+    return np.array([labels.get(cell, cell) for cell in cells], object)

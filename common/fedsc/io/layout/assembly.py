@@ -1,0 +1,176 @@
+"""Making the Table of a grid whose roles are known, and saying what was left out."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fedsc.arrays import Floats
+from fedsc.errors import InputError
+from fedsc.io.features import set_aside
+from fedsc.io.layout import vocabulary
+from fedsc.io.layout.by_names import rows_note
+from fedsc.io.layout.categories import CATEGORIES_NOTE, is_category
+from fedsc.io.layout.grid import Grid
+from fedsc.io.layout.lookalikes import with_suspects
+from fedsc.io.layout.numbers import NUMBER_LIKE
+from fedsc.io.layout.roles import DRESSED, Roles, find_roles, is_whole
+from fedsc.io.missing import missing_spellings
+from fedsc.io.names import places_of
+from fedsc.io.options import ReadOptions
+from fedsc.io.table import RowNumbers, Table
+from fedsc.words import listed, quoted
+
+_LEFT_OUT = {
+    "text": "Left out, as text: {}.",
+    "category": CATEGORIES_NOTE + ": {}.",
+    "lookalike": "Left out, as numbers that look like ids, labels or dates: {}. Pass --keep NAME to use one.",
+    "named": "Left out, as ids, labels or dates by their names: {}. Pass --keep NAME to use one.",
+    "detail": "Left out, as annotations: {}.",
+    "index": "Left out, as parts of the ids: {}.",
+    "block": "Left out, as outside the block: {}.",
+    "empty": "Left out, as empty: {}.",
+    "request": "Left out on request: {}.",
+}
+
+
+def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
+    roles = find_roles(grid, options)
+    used = roles.used(grid)
+    _refuse_words(grid, roles, options)
+    adjacent = used and used[-1] - used[0] == len(used) - 1
+    values = grid.values[:, used[0] : used[-1] + 1] if adjacent else grid.values.take(used, axis=1)
+    across = None if grid.header is None else tuple(grid.name(column) for column in used)
+    down = None if roles.id_column is None else tuple(grid.strings(roles.id_column).tolist())
+    build = _by_feature if roles.transposed else _by_row
+    table = build(grid, roles, values, across, down, options)
+    if options.features_in is None and roles.transposed is not None and grid.transposed is not False:
+        table = table.noting(rows_note(table.ids, transposed=roles.transposed))
+    if roles.transposed:
+        return table
+    return with_suspects(table, [grid.name(column) for column in used], (*grid.keep, *options.keep))
+
+
+_Names = tuple[str, ...] | None
+
+
+def _by_row(
+    grid: Grid, roles: Roles, values: Floats, across: _Names, down: _Names, options: ReadOptions
+) -> Table:
+    if places_of(list(grid.side_rows), (*options.drop, options.truth)):
+        raise InputError(
+            f"{grid.source}: {listed(grid.side_rows)} names a row, and --truth and --drop name columns. "
+            "Pass --features-in rows if the file has one feature a line."
+        )
+    categories = _categories(grid, roles) if grid.header and not options.noised else {}
+    roles.left_out |= {c: "category" for c in categories if roles.left_out.get(c) in ("text", "detail")}
+    notes = _notes(grid, roles)
+    if blank := [column + 1 for column in roles.used(grid) if grid.header and not grid.header[column]]:
+        notes.append(f"Columns {listed(blank)} have no heading, and go by their numbers.")
+    return Table(
+        rows=values,
+        ids=down or RowNumbers(len(values)),
+        features=across,
+        notes=tuple(notes),
+        annotations={
+            grid.name(column): grid.strings(column)
+            for column, reason in roles.left_out.items()
+            if not grid.header or grid.header[column] or (reason != "empty" and column != roles.id_column)
+        },
+        categories={grid.name(column): cells for column, cells in categories.items()},
+        transposed=roles.transposed,
+        lines=grid.lines,
+    )
+
+
+def _by_feature(
+    grid: Grid, roles: Roles, values: Floats, across: _Names, down: _Names, options: ReadOptions
+) -> Table:
+    others = (column for column in roles.left_out if column != roles.id_column)
+    alias = next((column for column in others if _names_genes(grid.name(column))), None)
+    table = Table(
+        rows=np.ascontiguousarray(values.T),
+        ids=across or RowNumbers(values.shape[1]),
+        features=down,
+        aliases=None if alias is None or down is None else tuple(grid.strings(alias).tolist()),
+        notes=tuple(_notes(grid, roles)),
+        annotations={
+            name: np.array(cells, object)[roles.used(grid)] for name, cells in grid.side_rows.items()
+        },
+        transposed=True,
+        lines=grid.lines,
+        options=options,
+    )
+    if down is None:
+        return table
+    marks = [grid.strings(column) for column in roles.left_out if grid.name(column) == "Reverse"]
+    if marks and (decoys := [name for name, mark in zip(down, marks[0], strict=True) if mark == "+"]):
+        table = table.noting(f"Marked as decoys, and used: {listed(decoys)}. --drop NAME leaves one out.")
+    # A table that was turned over takes its label column and its totals along, as lines.
+    lines = [
+        line
+        for line, name in enumerate(down)
+        if vocabulary.names_totals(name)
+        or (vocabulary.names_labels(name) and (options.noised or is_whole(values[line])))
+    ]
+    return set_aside(table, lines, "numbers that look like labels or totals")
+
+
+def _names_genes(name: str) -> bool:
+    return vocabulary.names_features(name) or name.lower() in ("name", "description")
+
+
+def _categories(grid: Grid, roles: Roles) -> dict[int, NDArray[Any]]:
+    found = {column: cells for column, cells in grid.labels.items() if column not in roles.left_out}
+    for column, reason in roles.left_out.items():
+        name = grid.name(column)
+        if reason not in ("text", "detail", "empty") or not (grid.header and grid.header[column]):
+            continue
+        named = vocabulary.names_ids(name) or vocabulary.names_labels(name) or vocabulary.names_contacts(name)
+        protected = named or column == roles.id_column
+        if column in roles.insisted or (not protected and is_category(grid.strings(column))):
+            found[column] = grid.strings(column)
+    return found
+
+
+def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
+    used = roles.used(grid)
+    faults = [(*grid.first_word[column], column) for column in used if column in grid.first_word]
+    if not faults:
+        return
+    row, word, column = min(faults, key=lambda fault: fault[0])
+    drop = f"--drop {quoted(grid.name(column))} to leave the column out"
+    worded = set(grid.strings(column)[np.isnan(grid.values[:, column])]) - missing_spellings(options)
+    if NUMBER_LIKE.fullmatch(word):
+        cure = "Write all numbers alike, or name the decimal mark with --decimal."
+    elif DRESSED.fullmatch(word):
+        cure = f"Write bare numbers, or pass {drop}."
+    elif 2 * sum(fault[0] == row for fault in faults) > len(used) > 2 and 2 * grid.words[column] < len(
+        grid.values
+    ):
+        cure = "The whole line is text: remove it."
+        if roles.transposed and roles.id_column == 0:
+            cure = f"The whole line is text. Pass --drop {quoted(grid.strings(0)[row])} to leave it out."
+    elif np.isnan(grid.values[:, column]).all() or len(worded) > 3:
+        cure = f"Pass {drop}."
+        if options.noised:
+            cure += " With --epsilon, only a flag or the job's list leaves out a column of text."
+    else:
+        cure = f"Pass --missing {quoted(word)} to treat it as missing, or {drop}."
+    raise InputError(f"{grid.place(row, column)}: {quoted(word)} is not a number. {cure}")
+
+
+def _notes(grid: Grid, roles: Roles) -> list[str]:
+    notes, ids = list(grid.notes), roles.id_column
+    if ids is not None and grid.header and grid.header[ids]:
+        what = "Feature names" if roles.transposed else "Ids"
+        notes.append(f"{what} come from the column {quoted(grid.name(ids))}.")
+    elif ids is not None and grid.header is None:
+        notes.append(f"Column {ids + 1} names the lines. Pass --keep {ids + 1} if it is a feature.")
+    for reason, sentence in _LEFT_OUT.items():
+        columns = [column for column, own in roles.left_out.items() if own == reason and column != ids]
+        if reason == "empty":
+            columns = [column for column in columns if grid.header and grid.header[column]]
+        if columns:
+            notes.append(sentence.format(listed(map(grid.name, columns), 20)))
+    return notes
