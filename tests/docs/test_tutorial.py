@@ -1,25 +1,31 @@
 import csv
+import math
 import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
-TUTORIAL = Path(__file__).resolve().parents[2] / "docs" / "tutorial.md"
+import pytest
+
+DOCS = Path(__file__).resolve().parents[2] / "docs"
+
+
+def follow(page, folder):
+    """Run the page's commands. Gives what they print, and a reader of their CSV files."""
+    script = "\n".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL))
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    done = subprocess.run(
+        ["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout, lambda name: list(csv.DictReader((folder / name).read_text().splitlines()))
 
 
 def test_the_tutorials_commands_end_in_rightly_named_cells(tmp_path):
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(encoding="utf-8"), re.DOTALL))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    assert "Wrote 119 features to genes.txt" in done.stdout
-    assert done.stdout.count("--recipe counts") == 3
-
-    def lines(name):
-        return list(csv.DictReader((tmp_path / name).read_text().splitlines()))
+    printed, lines = follow("tutorial.md", tmp_path)
+    assert "Wrote 119 features to genes.txt" in printed
+    assert printed.count("--recipe counts") == 3
 
     names = {line["label"]: line["name"] for line in lines("names.csv")}
     for name, kinds in {
@@ -31,3 +37,21 @@ def test_the_tutorials_commands_end_in_rightly_named_cells(tmp_path):
         right = [names[line["label"]] == kind for line, kind in zip(lines(name), kinds, strict=True)]
         assert sum(right) >= 0.97 * len(kinds)
     assert len(lines("north.counts.csv")) >= 3
+    raised = [line for line in lines("result/profile/markers.csv") if float(line["log2_fold_change"]) > 3]
+    assert len(raised) == 24
+    assert [names[line["cluster"]] for line in raised if line["feature"] == "NKG7"] == ["NK cell"]
+
+
+def test_the_clinical_tutorial_finds_the_kinds_of_patient_and_their_survival(tmp_path):
+    printed, lines = follow("tutorial-clinical.md", tmp_path)
+    ages = {
+        line["cluster"]: float(line["mean"])
+        for line in lines("result/profile/columns.csv")
+        if line["column"] == "age"
+    }
+    assert sorted(ages.values()) == pytest.approx([52, 66, 80], abs=2)
+    points = [line for line in lines("result/profile/survival.csv") if float(line["time"]) == 25]
+    survival = {line["cluster"]: float(line["survival"]) for line in points}
+    by_age = [survival[cluster] for cluster in sorted(ages, key=ages.get)]
+    assert by_age == pytest.approx([math.exp(-25 / life) for life in (120, 60, 18)], abs=0.08)
+    assert "died,stratified log-rank" in printed and float(lines("result/profile/tests.csv")[-1]["p"]) < 1e-20

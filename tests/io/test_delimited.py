@@ -17,16 +17,6 @@ VALUES = [[1.5, -2, 1234.5], [0.25, 3, 6], [4, 0.005, 7]]
 GERMAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        path = tmp_path / "clinic.csv"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_table(path, ReadOptions(**options))
-
-    return read
-
-
 SAVED_AGAIN = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),

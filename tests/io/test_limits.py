@@ -1,16 +1,20 @@
 """Small files that claim, or unpack to, far more than memory."""
 
 import gzip
+import os
 import struct
 import subprocess
 import sys
 import zipfile
 import zlib
 
+import flowio
 import h5py
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
 from fedsc.errors import InputError
@@ -61,6 +65,23 @@ def test_each_is_refused_by_its_size_under_a_memory_cap(tmp_path):
     (tmp_path / "a.mat").write_bytes(start + struct.pack("<II", 15, len(packed)) + packed)
     nothing = pa.nulls(10**7)
     pq.write_table(pa.table({str(column): nothing for column in range(8)}), tmp_path / "a.parquet")
+    with h5py.File(tmp_path / "a.loom", "w") as file:
+        file.create_dataset("matrix", (million, million), "f4", chunks=True)
+        file.create_group("col_attrs")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file.create_group("hg19").update(shape=[3, 10**12], barcodes=[0], indptr=[0])
+    one = pd.DataFrame({"a": np.ones(77)})
+    for name, write, code in (("a.sav", pyreadstat.write_sav, "<i"), ("a.dta", pyreadstat.write_dta, "<q")):
+        write(one, tmp_path / name)
+        content = (tmp_path / name).read_bytes()
+        claim = content.replace(struct.pack(code, 77), struct.pack(code, 2 * 10**9))
+        (tmp_path / name).write_bytes(claim)
+    pyreadstat.write_xport(one, tmp_path / "a.xpt")
+    with (tmp_path / "a.fcs").open("wb") as file:
+        flowio.create_fcs(file, [1.0] * 1000, ["CD3"])
+    content = (tmp_path / "a.fcs").read_bytes()
+    (tmp_path / "a.fcs").write_bytes(content.replace(b"$TOT/1000/$P1B/32", b"$TOT/999999999999"))
+    os.truncate(tmp_path / "a.xpt", 80 * 10**8)
 
     done = subprocess.run([sys.executable, "-c", UNDER_A_CAP, tmp_path], capture_output=True, text=True)
     messages = done.stdout.splitlines()

@@ -54,12 +54,14 @@ _READING: Flags = {
     ),
     "missing": ("--missing", list[str], "TEXT", "Another spelling of a missing cell. Repeatable."),
     "impute": ("--impute", str, "mean|median|zero", "Fill missing cells instead of refusing them."),
+    "block": ("--block", str, "PREFIX", "Use only the columns whose names start, or end, with this."),
     "feature_names": ("--feature-names", Path, "FILE", "Names for a file that has none, one a line."),
     "separator": ("--separator", str, "CHAR", "What parts the cells: a character, tab or space."),
     "decimal": ("--decimal", str, ".|,", "The decimal mark. The other mark may then group thousands."),
-    "encoding": ("--encoding", str, "NAME", "The text's encoding, if not UTF-8, UTF-16 or Windows-1252."),
+    "encoding": ("--encoding", str, "NAME", "The text's encoding, such as cp1250, if it is not Unicode."),
     "header_line": ("--header-line", int, "N", "The header's line, from 1; 0 if there is none."),
     "matrix": ("--matrix", str, "NAME", "The sheet, MATLAB variable, .npz array or h5ad layer to read."),
+    "first_index": ("--first-index", int, "0|1", "The index of a libsvm file's first feature."),
     "max_size": ("--max-size", str, "SIZE", "The most memory a table may take (default: half of all)."),
 }
 _RECIPE: Flags = {

@@ -1,0 +1,206 @@
+"""Tables as the tools of sequencing, proteomics and clinical work write them."""
+
+import re
+import shlex
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fedsc.errors import InputError
+from fedsc.io import ReadOptions, Recipe, prepare, read_table
+from fedsc.io.inspection import inspect_file
+
+VALUES = np.random.default_rng(0).normal(50, 9, (12, 3)).round(2)
+FRAME = pd.DataFrame(VALUES, columns=["age", "weight", "urea"])
+GENES = ["TP53", "MYC", "EGFR", "KRAS", "CD4", "INS", "GCG", "SST", "PPY", "LYZ", "NKG7", "CCR7"]
+
+
+def tabbed(*lines):
+    return "".join("\t".join(map(str, line)) + "\n" for line in lines)
+
+
+def by_gene(header, *, before=(), start=lambda n: [GENES[n]], end=lambda n: []):
+    return tabbed(header, *before, *([*start(n), *row, *end(n)] for n, row in enumerate(VALUES)))
+
+
+def advice(message):
+    """Each flag that a message spells out with its value, as options."""
+    found = []
+    for flag, value in re.findall(r'--([a-z-]+)[ =]("[^"]*"|\d+|rows|columns|cp\d+)', message):
+        value = shlex.split(value)[0]
+        found.append({flag.replace("-", "_"): [value] if flag in ("drop", "keep", "missing") else value})
+    return found
+
+
+@pytest.mark.parametrize(
+    ("index", "ids"),
+    [
+        (pd.RangeIndex(1, 13), ["1", "2"]),
+        (pd.RangeIndex(500, 440, -5, name="who"), ["500", "495"]),
+        (pd.RangeIndex(12, name="who"), ["0", "1"]),
+        (pd.RangeIndex(12), ["0", "1"]),
+        (pd.Index(np.arange(12) ** 2 + 7, name="who"), ["7", "8"]),
+        (pd.MultiIndex.from_product([range(4, 10), [0.5, 2]], names=["who", "week"]), ["4/0.5", "4/2"]),
+        (pd.MultiIndex.from_product([list("abcdef"), [3, 9]]), ["a/3", "a/9"]),
+    ],
+)
+def test_a_parquet_index_gives_the_ids_and_no_feature(tmp_path, index, ids):
+    FRAME.set_axis(index).to_parquet(tmp_path / "a.parquet")
+    table = read_table(tmp_path / "a.parquet")
+    assert (list(table.ids[:2]), table.rows.tolist(), table.categories) == (ids, VALUES.tolist(), {})
+
+
+def test_the_unheaded_levels_of_an_index_in_a_csv_are_no_features(read):
+    table = read(FRAME.set_axis(pd.MultiIndex.from_product([list("abcdef"), [3, 9]])).to_csv())
+    assert table.features == ("age", "weight", "urea")
+
+
+@pytest.mark.parametrize("name", ["N_unmapped", "__no_feature", "too_low_aQual", "Total"])
+def test_a_line_of_tallies_among_genes_is_left_out_and_named(read, name):
+    content = by_gene(["gene_id", "a", "b", "c"], before=[[name, 900, 800, 700]])
+    table = read(content)
+    assert table.rows.T.tolist() == VALUES.tolist()
+    assert f'"{name}". Pass --keep' in table.notes[-1]
+    assert read(content, keep=[name]).n_features == 13
+
+
+def test_counters_are_left_out_of_a_matrix_too(tmp_path):
+    np.savez(tmp_path / "a.npz", X=VALUES, features=["N_ambiguous", "TP53", "MYC"])
+    assert read_table(tmp_path / "a.npz").rows.tolist() == VALUES[:, 1:].tolist()
+
+
+def test_summary_columns_among_samples_are_left_out(read):
+    header = ["gene", "WT_1", "WT_2", "KO_1", "Total", "baseMean", "log2FoldChange", "P.Value"]
+    table = read(by_gene(header, end=lambda n: [150.5, 50.1, 0.3, 0.04]))
+    assert list(table.ids) == ["WT_1", "WT_2", "KO_1"]
+
+
+@pytest.mark.parametrize(
+    ("form", "blocks"),
+    [
+        ("{block} {sample}", ["Peptides", "Intensity", "LFQ intensity"]),
+        ("{sample} {block}", ["Spectral Count", "MaxLFQ Intensity", "Intensity"]),
+        ("{block}.{sample}", ["counts", "fpkm", "tpm"]),
+    ],
+)
+def test_blocks_of_columns_are_asked_about(read, form, blocks):
+    names = [form.format(block=block, sample=sample) for block in blocks for sample in ("A", "B", "C")]
+    content = by_gene(
+        ["Protein IDs", *names, "Intensity", "Evidence IDs"],
+        start=lambda n: [f"P1{n:04};Q2{n:04}", *[n] * 6],
+        end=lambda n: [9, ";".join(map(str, range(60 + n % 2)))],
+    )
+    with pytest.raises(InputError, match="several kinds") as question:
+        read(content)
+    *others, last, every = (read(content, **flags) for flags in advice(str(question.value)))
+    assert (list(last.ids), last.rows.T.tolist()) == (names[6:], VALUES.tolist())
+    assert [table.n_rows for table in (*others, every)] == [3, 3, 10]
+    with pytest.raises(InputError, match=blocks[0]):
+        read(content, block="iBAQ")
+
+
+def test_naming_the_id_column_does_not_turn_the_table_in_silence(read):
+    content = by_gene(["Genes", "Entry", "a", "b", "c"], start=lambda n: [GENES[n], f"e{n}"])
+    assert read(content).rows.shape == (3, 12)
+    with pytest.raises(InputError, match="--features-in"):
+        prepare(read(content, id_column="Entry"), None, Recipe())
+    runs = by_gene(["Entry", *(rf"D:\runs\{n}.raw" for n in "abc")], start=lambda n: [f"e{n}"])
+    assert read(runs, id_column="Entry").rows.shape == (3, 12)
+
+
+def test_an_inferred_orientation_names_the_rows(read):
+    for content, row in ((by_gene(["gene", "a", "b", "c"]), "a"), (by_gene(["sample", *"abc"]), "TP53")):
+        table = read(content)
+        (note,) = [note for note in table.notes if "rows to cluster" in note]
+        assert f'such as "{row}"' in note
+        assert read(content, **advice(note)[0]).rows.tolist() == table.rows.T.tolist()
+
+
+@pytest.mark.parametrize("header", [True, False])
+def test_ids_that_dwarf_the_features_are_named_with_their_cure(read, tmp_path, header):
+    numbers = np.random.default_rng(1).integers(10**5, 10**6, (2, 12))
+    content = FRAME.assign(chart=numbers[0], rec=numbers[1] * 1000).to_csv(index=False, header=header)
+    (note,) = [note for note in read(content).notes if "dwarf" in note]
+    assert "standardise" not in " ".join(inspect_file(tmp_path / "clinic.csv", ReadOptions(), None)[2])
+    cured = read(content, drop=[flags["drop"][0] for flags in advice(note)])
+    assert cured.rows.tolist() == VALUES.tolist()
+    assert "dwarf" not in " ".join(cured.notes)
+
+
+def test_a_phone_number_is_neither_a_feature_nor_the_id(read):
+    table = read(FRAME.assign(home_phone=8025550100 + 7 * np.arange(12)).to_csv(index=False))
+    assert (table.features, table.ids[1]) == (("age", "weight", "urea"), "1")
+
+
+@pytest.mark.parametrize("recipe", ["none", "table"])
+def test_no_note_calls_a_feature_what_the_list_leaves_out(read, recipe):
+    table = read(FRAME.assign(arm=[0, 1] * 6, stage=[1, 2, 3] * 4).to_csv(index=False))
+    for names, told in ((["age", "arm"], ['"arm"']), (["age", "urea"], [])):
+        notes = prepare(table, names, Recipe(kind=recipe)).notes
+        assert re.findall(r"Used as features.*: (.*?)\. ", "\n".join(notes)) == told
+
+
+@pytest.mark.parametrize(("separator", "inner"), ["\t;", "\t,", ",;", ",|", ";,"])
+@pytest.mark.parametrize("ragged", [True, False])
+def test_a_list_in_a_cell_does_not_choose_the_separator(read, separator, inner, ragged):
+    lists = [inner.join(map(str, range(40 + ragged * n))) + "x" for n in range(12)]
+    assert read(FRAME.assign(seen=lists).to_csv(sep=separator)).rows.tolist() == VALUES.tolist()
+
+
+NAMES = ["PATIENT_ID", *FRAME]
+ROWS = [[f"P-{n}", *row] for n, row in enumerate(VALUES)]
+QUESTIONS = ["Who", "How old are you?", "What do you weigh?", "And your urea?"]
+
+
+@pytest.mark.parametrize("size", [2, 12])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        [["#Patient", *QUESTIONS[1:]], ["#STRING", *["NUMBER"] * 3], ["#1", 1, 1, 1], NAMES],
+        [NAMES, QUESTIONS, [f'{{"ImportId":"QID{n}"}}' for n in range(4)]],
+    ],
+)
+def test_header_lines_that_a_tool_marks_are_skipped(read, lines, size):
+    table = read(tabbed(*lines, *ROWS[:size]))
+    assert (table.features, table.rows.tolist()) == (tuple(FRAME), VALUES[:size].tolist())
+
+
+@pytest.mark.parametrize(
+    ("content", "which"),
+    [
+        (tabbed(NAMES, QUESTIONS, ["code", "years", "kg", "mmol/L"], *ROWS), 0),
+        (tabbed(QUESTIONS, NAMES, ["code", "years", "kg", "mmol/L"], *ROWS), 1),
+        (tabbed([*NAMES, "dose"], *([*row, f"{n} mg"] for n, row in enumerate(ROWS))), 0),
+        (tabbed([*NAMES, "dose"], *([*row, "n.d." if n == 4 else n / 2] for n, row in enumerate(ROWS))), 1),
+        (tabbed([*NAMES, "note"], *([*row, GENES[n] if n % 3 else 0.5] for n, row in enumerate(ROWS))), 0),
+    ],
+)
+def test_following_an_error_reads_the_file_right(read, content, which):
+    with pytest.raises(InputError) as error:
+        read(content)
+    table = read(content, **advice(str(error.value))[which])
+    assert (table.features, table.rows.tolist()) == (tuple(FRAME), VALUES.tolist())
+
+
+def test_following_the_error_on_a_line_of_text_among_genes(read):
+    content = by_gene(["gene", "a", "b", "c"]) + tabbed(["arm", "case", "case", "control"], ["GH1", 1, 2, 3])
+    with pytest.raises(InputError) as error:
+        read(content)
+    (flags,) = advice(str(error.value))
+    assert read(content, **flags).features == (*GENES, "GH1")
+
+
+def test_keeping_a_column_of_words_points_to_the_recipe_that_reads_them(read, tmp_path):
+    with pytest.raises(InputError, match="--recipe table") as error:
+        read(FRAME.assign(gender=["Male", "Female"] * 6).to_csv(), keep=["gender"])
+    assert "--missing" not in str(error.value)
+    table = read_table(tmp_path / "clinic.csv", ReadOptions(keep=["gender"]), gaps=True)
+    assert "gender=Male" in prepare(table, None, Recipe(kind="table")).features
+
+
+def test_arff_weights_are_no_cells(read):
+    start = "@relation r\n@attribute a real\n@attribute b real\n@data\n"
+    table = read(start + "1,2,{0.5}\n3,4\n5, 6, {2}\n{1 8}, {3}\n")
+    assert table.rows.tolist() == [[1, 2], [3, 4], [5, 6], [0, 8]]
+    assert "weights" in table.notes[0]
