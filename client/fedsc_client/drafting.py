@@ -24,6 +24,8 @@ _RECIPE = {"version", "kind", "library_size", "standards", "image_size", "scatte
 def inputs_of(task: Task, data: Prepared, settings: LocalSettings, seeded: tuple[int, str] | None) -> str:
     """A digest of all that a summary is made from. `seeded` is a seed for tests, and the site's name."""
     changed = {field.name for field in fields(settings) if getattr(settings, field.name) != field.default}
+    if settings.recipe != "table":
+        changed.discard("recipe")  # The other recipes show in the rows' digest.
     names = (*_SETTINGS, *sorted(changed.difference(_SETTINGS)))
     terms = ", ".join(f"{name}={getattr(settings, name)!r}" for name in names)
     recipe = data.recipe.model_dump_json(include=_RECIPE | set(data.recipe.model_dump(exclude_defaults=True)))
@@ -44,7 +46,7 @@ def draft(
     else:
         # Mixing in the inputs keeps two different releases from sharing their random draws.
         rng = site_rng(*seeded) if seeded else site_rng(state.secret_seed, inputs)
-    local = summarise(data.table.rows, settings, rng, data.people)
+    local = summarise(data.table.rows, settings, rng, data.people, data.table.absent)
     summary = encode_summary(local.summary)
     digest, run = hashlib.sha256(summary).hexdigest(), secrets.token_hex(32)
     return state.save(

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsc.arrays import Floats, Ints, Rows, blocks, dense
-from fedsc.federated.rows import directions, draw_sample, sliceable
+from fedsc.federated.default.frame import Frame, frame_for
+from fedsc.federated.rows import SAMPLE_ROWS, directions, sliceable, some_rows, taken
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.values import SiteSummary
+from fedsc.federated.values import Geometry, SiteSummary
 from fedsc.io import Table
 from fedsc.privacy.copies import nearest_rows, spacing
+from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_local, decode_summary
 from fedsc.words import counted, quoted
 from fedsc_client.datasets import Prepared
@@ -25,10 +27,16 @@ class Nearness:
     distances: Floats
     #: The usual distance between neighbouring rows.
     spacing: float
+    #: How rows and vectors were compared, and the vectors as it sees them.
+    frame: Frame
+    vectors: Floats
 
-    def row(self, vector: int) -> Floats:
-        place = int(self.rows[vector])
-        return dense(directions(sliceable(self.table.rows)[place : place + 1])).ravel()
+    def pair(self, vector: int) -> Floats:
+        """A vector and its nearest row, as they were compared."""
+        place, table = int(self.rows[vector]), self.table
+        row = dense(directions(self.frame.as_directions(sliceable(table.rows)[place : place + 1])))[0]
+        own = unit(self.vectors[vector : vector + 1])[0]
+        return np.array([own if own @ row >= 0 else -own, row])[:, : table.n_features]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +69,19 @@ class Preview:
                 f"It gives each cluster's size: from {summary.sizes.min():,} to {summary.sizes.max():,} "
                 f"{self.units}{', as noised' if summary.noise else ''}."
             )
+        if summary.log_lengths is not None and len(summary.vectors):
+            said.append(
+                "It gives the typical length of each cluster's rows, and so their mean in its own units."
+            )
+        if summary.geometry == Geometry.TABLE:
+            said.append(
+                "Each vector is a mean in the columns' own units. Left blank, for being over too few values: "
+                f"{counted(int(np.isnan(summary.vectors).sum()), 'mean')}."
+            )
+        if summary.moments is not None:
+            said.append("It gives each feature's count, mean and deviation over all of those clusters.")
+        if summary.geometry not in (Geometry.DIRECTIONS, Geometry.TABLE):
+            said.append(f"It says how this site compared its rows: {summary.geometry.name.lower()}.")
         if len(summary.links):
             said.append(
                 f"It has {counted(len(summary.links), 'link')}, which say how alike two clusters are."
@@ -93,21 +114,26 @@ class Preview:
 def preview_of(saved: Saved, settings: LocalSettings, data: Prepared | None, *, people: bool) -> Preview:
     summary, nearness = decode_summary(saved.summary), None
     if data is not None and data.digest == saved.rows:
-        rows = sliceable(data.table.rows)
-        usual = spacing(draw_sample(rows, np.random.default_rng(0)).gram, rows.shape[1])
-        nearness = Nearness(data.table, *_nearest_of_all(summary.vectors, rows), usual)
+        nearness = _nearness(summary, data.table)
     held_back = decode_local(saved.local).held_back
     return Preview(
         saved.summary, summary, settings, held_back, nearness, "people" if people else "distinct rows"
     )
 
 
-def _nearest_of_all(vectors: Floats, rows: Rows) -> tuple[Ints, Floats]:
+def _nearness(summary: SiteSummary, table: Table) -> Nearness:
+    rows, vectors = sliceable(table.rows), summary.vectors
+    drawn = some_rows(table.n_rows, SAMPLE_ROWS, np.random.default_rng(0))
+    frame = frame_for(summary.geometry, taken(rows, drawn))
+    if frame.scaling is not None and summary.log_lengths is not None:
+        vectors = vectors * np.exp(summary.log_lengths)[:, None]
+    vectors = dense(frame.as_directions(vectors))
     places, distances = np.zeros(len(vectors), int), np.full(len(vectors), np.inf)
     for block in blocks(rows):
-        found, gaps = nearest_rows(vectors, directions(rows[block]))
+        found, gaps = nearest_rows(vectors, directions(frame.as_directions(rows[block])))
         places, distances = (
             np.where(gaps < distances, block.start + found, places),
             np.minimum(gaps, distances),
         )
-    return places, distances
+    usual = spacing(frame.sample(rows, drawn).gram, vectors.shape[1])
+    return Nearness(table, places, distances, usual, frame, vectors)

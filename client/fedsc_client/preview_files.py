@@ -14,7 +14,6 @@ from fedsc.arrays import Floats
 from fedsc.io.limits import size_text
 from fedsc.report.figures import grey_image
 from fedsc.storage.atomic import write_private
-from fedsc.subspace.arrays import unit
 from fedsc_client.preview import Preview
 
 _PICTURES = 24
@@ -41,7 +40,12 @@ def _vectors_table(preview: Preview) -> bytes:
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["cluster", *(names or range(summary.n_features))])
     for owner, vector in zip(summary.owners, summary.vectors, strict=True):
-        writer.writerow([owner, *vector])
+        writer.writerow([owner, *("" if np.isnan(value) else value for value in vector)])
+    if (moments := summary.moments) is not None:
+        figures = moments.counts, moments.means, moments.deviations
+        writer.writerows(
+            [name, *row] for name, row in zip(("count", "mean", "deviation"), figures, strict=True)
+        )
     return text.getvalue().encode(errors="replace")
 
 
@@ -70,6 +74,7 @@ def _vectors(preview: Preview) -> list[dict[str, Any]]:
             "number": number,
             "cluster": summary.owners[number],
             "size": summary.sizes[summary.owners[number]] if len(summary.sizes) else None,
+            "length": None if summary.log_lengths is None else np.exp(summary.log_lengths[number]),
             "row": near.table.ids[int(near.rows[number])] if near else None,
             "cosine": 1 - near.distances[number] ** 2 / 2 if near else None,
             "share": near.distances[number] / near.spacing if near else None,
@@ -80,9 +85,8 @@ def _vectors(preview: Preview) -> list[dict[str, Any]]:
 
 def _pair(preview: Preview, number: int) -> dict[str, Any]:
     assert preview.nearness is not None
-    row, vectors = preview.nearness.row(number), preview.summary.vectors
-    vector = unit(vectors[number : number + 1])[0]
-    both = np.array([vector if vector @ row >= 0 else -vector, row])
+    both = preview.nearness.pair(number)
+    vectors = preview.nearness.vectors[:, : both.shape[1]]
     if shape := preview.nearness.table.image_shape:
         return {"images": [base64.b64encode(grey_image(one, shape)).decode() for one in both], "lines": []}
     shown = np.sort(np.argsort(-np.abs(vectors).var(axis=0), kind="stable")[:_PROFILE_FEATURES])

@@ -1,6 +1,7 @@
 """Names for the kinds of array, and ways to take rows. Importing them loads numpy alone."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,14 @@ Mask: TypeAlias = NDArray[np.bool_]
 Sparse: TypeAlias = Any
 #: Rows x features: a numpy array (memory-mapped too) or a SciPy sparse matrix.
 Rows: TypeAlias = Any
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """What is subtracted from each feature, and what it is then divided by."""
+
+    shift: Floats
+    scale: Floats
 
 
 def dense(rows: Rows) -> Floats:

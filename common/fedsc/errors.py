@@ -17,6 +17,14 @@ class InputError(FedSCError, ValueError):
     """Wrong input or usage. The command line exits with 2."""
 
 
+class TooFewClustersError(InputError):
+    """The sites uploaded fewer local clusters than the job needs."""
+
+    def __init__(self, text: str, found: int = 0) -> None:
+        super().__init__(text)
+        self.found = found
+
+
 def validated(model: type[Model], fields: Mapping[str, Any], word: Callable[[str, Any, str], str]) -> Model:
     """Build a pydantic model, or raise its first fault as an InputError.
 

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,29 +12,54 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fedsc.arrays import Floats, Ints, Rows, rows_by_site
-from fedsc.errors import InputError
+from fedsc.errors import InputError, TooFewClustersError
+from fedsc.federated.labelling import joined
 from fedsc.federated.settings import CentralSettings, LocalSettings
-from fedsc.federated.simulation import simulate
+from fedsc.federated.simulation import Simulation, simulate
 from fedsc.federated.steps import predict
 from fedsc.federated.values import Labelling, SiteModel
+from fedsc.words import counted
+
+_RECIPES = ("none", "counts", "table")
+_POSITIONAL = (
+    "FedSC ignores its second argument, y, and takes all rows as one site. If it names the rows' sites, "
+    "call fit(X, sites=...)."
+)
 
 
 class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     n_clusters: int | str
     random_state: Any
+    recipe = "none"
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = self.recipe == "table"
         return tags
 
-    def _rows(self, X: Any, *, reset: bool) -> Rows:
+    def _rows(self, X: Any, sites: Any, *, reset: bool) -> Rows:
+        if self.recipe == "table":
+            from fedsc.io.in_memory import table_rows
+
+            table = table_rows(X, sites, None if reset else self._features)
+            if reset:
+                validate_data(self, X, skip_check_array=True)
+                self._features: tuple[str, ...] | None = table.features
+            return table.rows
+        if self.recipe == "counts":
+            from fedsc.io.in_memory import count_rows
+
+            return count_rows(self._numbers(X, reset=reset))
+        return self._numbers(X, reset=reset)
+
+    def _numbers(self, X: Any, *, reset: bool) -> Rows:
         if hasattr(X, "columns") and hasattr(X, "iloc"):
             from fedsc.io import from_frame
 
             table = from_frame(X)
             if table.rows.shape[1] < X.shape[1]:
-                warnings.warn(" ".join(table.notes), stacklevel=4)
+                warnings.warn(" ".join(table.notes), stacklevel=5)
                 X = X.loc[:, [str(name) in (table.features or ()) for name in X.columns]]
         # The steps check that values are finite as they read them, which saves a pass over the data.
         least = {"ensure_min_samples": 2, "ensure_min_features": 2} if reset else {}
@@ -48,20 +74,30 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             seed = check_random_state(seed).randint(2**31)
         central = CentralSettings(method=local.method, n_clusters=count, seed=int(seed))
 
-        rows = self._rows(X, reset=True)
+        rows = self._rows(X, sites, reset=True)
         places = rows_by_site(sites, rows.shape[0])
-        run = simulate({name: _take(rows, own) for name, own in places.items()}, local, central)
+        run = self._run({name: _take(rows, own) for name, own in places.items()}, local, central)
         found = _joined(places, {name: site.labelling for name, site in run.sites.items()})
         self.labels_, self.confidence_ = found.labels, found.confidence
         self.n_clusters_ = run.result.n_clusters
         self.diagnostics_ = run.result.diagnostics
-        self._anywhere = SiteModel(run.result.model)
         self._models = {name: site.model for name, site in run.sites.items()}
+        # A row from nowhere in particular is unknown only if no site would know it.
+        reaches = [site.reach for site in self._models.values() if site.reach is not None]
+        reach = np.max(reaches, axis=0) if reaches else None
+        self._anywhere = SiteModel(run.result.model, reach=reach, trust=run.result.trust)
         return self
+
+    def _run(self, sites: Mapping[str, Rows], local: LocalSettings, central: CentralSettings) -> Simulation:
+        try:
+            return simulate(sites, local, central)
+        except TooFewClustersError:
+            # Whole subspaces may be fewer than the clusters wanted. Here, a second round costs nothing.
+            return simulate(sites, replace(local, flats=False), central)
 
     def _predict(self, X: Any, sites: Any) -> Labelling:
         check_is_fitted(self)
-        rows = self._rows(X, reset=False)
+        rows = self._rows(X, None, reset=False)
         if sites is None:
             return predict(
                 rows, next(iter(self._models.values())) if len(self._models) == 1 else self._anywhere
@@ -77,10 +113,11 @@ class FedSC(_Clusterer):
     """Federated subspace clustering in one round (Xie et al., ICDE 2023), simulated on one machine.
 
     `method` is "default", "paper-ssc", "paper-tsc" or "kfed". `max_local_clusters` tells the last three the
-    most classes that a site holds. Rows count by their direction alone, and an all-zero row gets label -1.
+    most classes that a site holds. `recipe` is "none", "counts" or "table". Under "table", X may hold NaN and
+    a frame may hold categories; under the others, an all-zero row gets the label -1.
 
-    After `fit`: `labels_` and `confidence_` (one for each row), `n_clusters_`, and `diagnostics_` (evidence
-    for K, stability, quality and warnings).
+    After `fit`: `labels_` and `confidence_` (one for each row), `n_clusters_`, and `diagnostics_` (verdict,
+    warnings, choices, evidence for K, stability and quality).
     """
 
     def __init__(
@@ -89,21 +126,35 @@ class FedSC(_Clusterer):
         method: str = "default",
         max_local_clusters: int | None = None,
         random_state: Any = None,
+        recipe: str = "none",
     ) -> None:
         self.n_clusters = n_clusters
         self.method = method
         self.max_local_clusters = max_local_clusters
         self.random_state = random_state
+        self.recipe = recipe
 
-    def fit(self, X: Any, y: None = None, *, sites: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, *, sites: Any = None) -> Self:
         """`X` is rows x features, dense or sparse. `sites` names each row's site; None means one site."""
-        return self._fit(
-            X, sites, LocalSettings(method=self.method, max_local_clusters=self.max_local_clusters)
+        if self.recipe not in _RECIPES:
+            raise InputError(f"recipe {self.recipe!r} is not known. Choose one of: {', '.join(_RECIPES)}.")
+        if y is not None and sites is None:
+            warnings.warn(_POSITIONAL, stacklevel=2)
+        local = LocalSettings(
+            method=self.method, max_local_clusters=self.max_local_clusters, recipe=self.recipe
         )
+        return self._fit(X, sites, local)
 
-    def predict(self, X: Any, *, sites: Any = None) -> Ints:
-        """Label new rows. Rows of a site named in `fit` get the benefit of its offset and class shares."""
-        return self._predict(X, sites).labels
+    def fit_predict(self, X: Any, y: Any = None, *, sites: Any = None) -> Ints:
+        return self.fit(X, y, sites=sites).labels_
+
+    def predict(self, X: Any, *, sites: Any = None, unknown: bool = False) -> Ints:
+        """Label new rows. With `unknown`, a row that fits no cluster gets -1.
+
+        Rows of a site named in `fit` get the benefit of its offset, scales and class shares.
+        """
+        found = self._predict(X, sites)
+        return (found.without_unknown() if unknown else found).labels
 
     def predict_confidence(self, X: Any, *, sites: Any = None) -> Floats:
         """The confidence, from 0 to 1, in each label that `predict` gives."""
@@ -114,6 +165,7 @@ class SparseSubspaceClustering(_Clusterer):
     """Sparse subspace clustering (Elhamifar and Vidal, 2013) of rows that are all on one machine.
 
     It is `FedSC`'s default method with nothing to withhold: single rows are linked, not clusters of them.
+    Subspaces may be independent or meet at small angles, and rows may lie on either side of the origin.
     The fitted attributes are those of `FedSC`.
     """
 
@@ -124,8 +176,18 @@ class SparseSubspaceClustering(_Clusterer):
     def fit(self, X: Any, y: None = None) -> Self:
         return self._fit(X, None, LocalSettings(min_cluster_rows=1, rows_per_vector=1))
 
-    def predict(self, X: Any) -> Ints:
-        return self._predict(X, None).labels
+    def predict(self, X: Any, *, unknown: bool = False) -> Ints:
+        found = self._predict(X, None)
+        return (found.without_unknown() if unknown else found).labels
+
+    def _run(self, sites: Mapping[str, Rows], local: LocalSettings, central: CentralSettings) -> Simulation:
+        try:
+            return super()._run(sites, local, central)
+        except TooFewClustersError as error:
+            raise InputError(
+                f"X has {counted(error.found, 'distinct row')}, apart from zero rows and multiples: "
+                f"too few for {counted(central.n_clusters or 1, 'cluster')}. Add rows, or ask for fewer."
+            ) from None
 
 
 def _take(rows: Rows, places: Ints) -> Rows:
@@ -138,5 +200,7 @@ def _take(rows: Rows, places: Ints) -> Rows:
 
 def _joined(places: Mapping[str, Ints], parts: Mapping[str, Labelling]) -> Labelling:
     order = np.argsort(np.concatenate(list(places.values())), kind="stable")
-    labels = np.concatenate([parts[name].labels for name in places])
-    return Labelling(labels[order], np.concatenate([parts[name].confidence for name in places])[order])
+    whole = joined([parts[name] for name in places])
+    return Labelling(
+        whole.labels[order], whole.confidence[order], None if whole.unknown is None else whole.unknown[order]
+    )

@@ -34,7 +34,8 @@ def simulate_job(
 
     `h5ad` has the sites that want a labelled copy, each with its file's stamp from before it was read.
     """
-    run = simulate({site: table.rows for site, table in tables.items()}, local, central)
+    absent = {site: table.absent for site, table in tables.items()}
+    run = simulate({site: table.rows for site, table in tables.items()}, local, central, absent)
     found = {site: (tables[site], own.labelling, own.model, recipe) for site, own in run.sites.items()}
     for site, kept in found.items():
         stamp = h5ad.get(site)

@@ -68,6 +68,7 @@ def simulate(
         method=method,
         max_local_clusters=max_local_clusters,
         affinity=local_affinity,
+        recipe=recipe.kind,
         **noise_terms(epsilon, delta),
     )
     if epsilon is not None:

@@ -128,7 +128,7 @@ def preview_task(records: Records, policy: Policy, datasets: Datasets, task: Tas
 def _settings(task: Task, policy: Policy) -> LocalSettings:
     assert isinstance(task.kind, Clustering)
     limits = policy.model_dump(include={"min_cluster_rows", "rows_per_vector", "min_distance"})
-    return replace(task.kind.local_settings(), **limits)
+    return replace(task.kind.local_settings(), recipe=task.recipe().kind, **limits)
 
 
 def _checked_assignment(job: Notice, data: Prepared) -> SiteAssignment:

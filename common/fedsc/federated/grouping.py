@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Scaling, Sparse
 from fedsc.subspace.principal import principal_axes
 
 #: Without a given K, it is sought up to here.
@@ -14,7 +14,9 @@ MOST_CLUSTERS = 150
 #: The central step's cost grows with the square of the nodes that it cuts, so it cuts at most this many.
 MOST_NODES = 4000
 # More axes keep finer differences, and make the assignment larger and labelling slower.
-_AXES = 200
+AXES = 200
+#: Distances are measured along this many axes, where noise would swamp them along all.
+LEADING_AXES = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,11 +32,35 @@ class Space:
         return vectors @ self.axes.T - self.axes @ self.origin
 
 
-def space_of(vectors: Floats, rng: Generator, *, affine: bool) -> Space:
+def space_of(vectors: Floats, rng: Generator, *, affine: bool, weights: Floats | None = None) -> Space:
+    """`weights` of the features become part of the axes, so that a model needs no more to apply them."""
     if len(vectors) > MOST_NODES:
         vectors = vectors[rng.choice(len(vectors), MOST_NODES, replace=False)]
     origin = vectors.mean(axis=0) if affine else np.zeros(vectors.shape[1], np.float32)
-    return Space(origin, principal_axes(vectors - origin, _AXES, rng)[0], affine)
+    if weights is None:
+        return Space(origin, principal_axes(vectors - origin, AXES, rng)[0], affine)
+    used = np.flatnonzero(weights)
+    found = principal_axes((vectors[:, used] - origin[used]) * weights[used], AXES, rng)[0]
+    axes = np.zeros((len(found), len(weights)), np.float32)
+    axes[:, used] = found * weights[used]
+    return Space(origin, axes, affine)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Scale:
+    """How rows become points that all sites share."""
+
+    #: Each local cluster's mean row, as the model will see rows.
+    vectors: Floats
+    #: What was chosen, for people.
+    words: str
+    scaling: Scaling | None = None
+    gaps: bool = False
+    site_scales: bool = False
+    #: Of each feature.
+    weights: Floats | None = None
+    #: For each site that lacks features: what was filled in for them.
+    fillings: tuple[tuple[int, Floats], ...] = ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -53,6 +79,12 @@ class Grouping:
     quality: float
     #: For K = 1, 2, ...: how strongly the data speaks for it.
     evidence: Floats
+    #: Without one, the uploaded vectors count as they are.
+    scale: Scale | None = None
+    #: What the method chose, for people.
+    choices: tuple[str, ...] = ()
+    #: The sites that do not fit the others.
+    misfits: tuple[int, ...] = ()
     #: Sites x axes.
     offsets: Floats | None = None
     #: The model whitens this many of the strongest axes.

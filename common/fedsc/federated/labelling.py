@@ -1,5 +1,7 @@
 """Labelling rows from the global subspaces."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -7,7 +9,9 @@ import numpy as np
 from fedsc.arrays import Floats, Ints, Mask, Rows
 from fedsc.errors import InputError
 from fedsc.federated.model import coordinates, distances
-from fedsc.federated.rows import SAMPLE_ROWS, directions, over_blocks, sliceable
+from fedsc.federated.moments import moments_of, own_standardising
+from fedsc.federated.reach import misfit, reach_of, remoteness
+from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, placed, sliceable
 from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssignment, SiteModel
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
@@ -18,6 +22,8 @@ _CAUTION = 5.0
 # No cluster is ruled out at a site, however rare it seems there.
 _LEAST_SHARE = 1e-3
 _ROUNDS = 3
+# A site with fewer values of a feature cannot tell its own scale.
+_FEWEST_ROWS = 5
 
 
 def label_site(
@@ -37,9 +43,9 @@ def label_site(
 def _inherit(rows: Rows, local: LocalResult, assignment: SiteAssignment, site: SiteModel) -> Labelling:
     """The papers' rule: a row takes the label, and so the confidence, of its local cluster's vector."""
     firsts = local.summary.vectors[np.searchsorted(local.summary.owners, np.arange(len(assignment.labels)))]
-    odds = _odds(_scores(site.model, coordinates(site.model, firsts)) / _CAUTION)
+    odds = _odds(_scores(distances(site.model, coordinates(site.model, firsts))) / _CAUTION)
     labels = assignment.labels[local.clusters]
-    confidence = odds[local.clusters, labels]
+    confidence = odds[local.clusters, labels] * _retention(site.model)[labels]
     apart = np.flatnonzero(local.clusters < 0)
     if len(apart) > len(labels) // 2:  # a large site's rows beyond its sample: too many to copy
         found = label(rows, site)
@@ -56,53 +62,71 @@ def _adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteMo
     `given` has the labels that rows have through their local clusters.
     """
     model, offset = assignment.model, assignment.offset
-    if not model.reassign:
-        return SiteModel(model)
     rows = sliceable(rows)
-    step = rows.shape[0] // SAMPLE_ROWS + 1
-    points, real = _placed(model, rows[::step])
-    points = points[real]
-    if not len(points):
-        return SiteModel(model, None, offset)
+    site = SiteModel(model, offset=offset, trust=assignment.trust)
+    if model.site_scales and model.scaling is not None:
+        site = replace(site, scaling=own_standardising(moments_of(rows), model.scaling, _FEWEST_ROWS))
+    whole, real = _placed(site, rows[:: rows.shape[0] // SAMPLE_ROWS + 1])
+    if not real.any():
+        return site
+    whole = whole[np.flatnonzero(real)]
+    points = coordinates(model, whole)
     if offset is None and model.site_offsets:
         offset = _own_offset(model, points)
-    scores = _scores(model, points if offset is None else points - offset)
-    shares = np.full(model.n_clusters, 1 / model.n_clusters)
-    if given is not None and len(given):
-        shares = np.bincount(given, minlength=model.n_clusters) / len(given)
-    for _ in range(_ROUNDS):
-        shares = _odds(scores + np.log(shares + _LEAST_SHARE)).mean(axis=0)
-    return SiteModel(model, shares.astype(np.float32), offset)
+    left = distances(model, points if offset is None else points - offset)
+    scores, shares = _scores(left), None
+    if model.reassign:
+        shares = np.full(model.n_clusters, 1 / model.n_clusters)
+        if given is not None and len(given):
+            shares = np.bincount(given, minlength=model.n_clusters) / len(given)
+        for _ in range(_ROUNDS):
+            shares = _odds(scores + np.log(shares + _LEAST_SHARE)).mean(axis=0).astype(np.float32)
+        scores += np.log(shares + _LEAST_SHARE)
+    labels = scores.argmax(axis=1)
+    reach = reach_of(remoteness(model, whole, left, labels), labels, model.n_clusters)
+    return replace(site, shares=shares, offset=offset, reach=reach)
 
 
 def label(rows: Rows, site: SiteModel) -> Labelling:
     """Each row's likeliest cluster."""
     _check_features(rows, site.model)
-    found = over_blocks(partial(_label_block, site), sliceable(rows), "Labelling")
+    return joined(over_blocks(partial(_label_block, site), sliceable(rows), "Labelling"))
+
+
+def joined(parts: Sequence[Labelling]) -> Labelling:
+    unknown = [np.zeros(len(part.labels), bool) if part.unknown is None else part.unknown for part in parts]
     return Labelling(
-        np.concatenate([block.labels for block in found]),
-        np.concatenate([block.confidence for block in found]),
+        np.concatenate([part.labels for part in parts]),
+        np.concatenate([part.confidence for part in parts]),
+        None if all(part.unknown is None for part in parts) else np.concatenate(unknown),
     )
 
 
 def _label_block(site: SiteModel, rows: Rows) -> Labelling:
-    points, real = _placed(site.model, rows)
-    scores = _scores(site.model, points if site.offset is None else points - site.offset)
+    model, (whole, real) = site.model, _placed(site, rows)
+    points = coordinates(model, whole)
+    left = distances(model, points if site.offset is None else points - site.offset)
+    scores = _scores(left)
     if site.shares is not None:
         scores += np.log(site.shares + _LEAST_SHARE)
-    labels = np.where(real, scores.argmax(axis=1), -1).astype(np.int32)
-    return Labelling(labels, _odds(scores / _CAUTION).max(axis=1) * real)
+    best = scores.argmax(axis=1)
+    confidence, unknown = _odds(scores / _CAUTION).max(axis=1) * _retention(model)[best] * real, None
+    if site.reach is not None:
+        unknown = misfit(remoteness(model, whole, left, best), site.reach[best]) & real
+        confidence[unknown] /= 10
+    return Labelling(np.where(real, best, -1).astype(np.int32), confidence, unknown)
 
 
-def _placed(model: GlobalModel, rows: Rows) -> tuple[Floats, Mask]:
-    """The rows' coordinates, and which of them have a direction."""
-    points = directions(rows)
-    real = points.any(axis=1) if isinstance(points, np.ndarray) else abs(points).sum(axis=1) > 0
-    return coordinates(model, points), np.asarray(real)
+def _placed(site: SiteModel, rows: Rows) -> tuple[Rows, Mask]:
+    return placed(rows, site.scaling or site.model.scaling, gaps=site.model.gaps)
 
 
-def _scores(model: GlobalModel, points: Floats) -> Floats:
-    scores: Floats = np.float32(-_SHARPNESS) * np.log(distances(model, points) + np.float32(1e-12))
+def _retention(model: GlobalModel) -> Floats:
+    return np.ones(model.n_clusters, np.float32) if model.retention is None else model.retention
+
+
+def _scores(left: Floats) -> Floats:
+    scores: Floats = np.float32(-_SHARPNESS) * np.log(left + np.float32(1e-12))
     return scores
 
 

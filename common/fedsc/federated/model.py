@@ -1,10 +1,13 @@
 """Fitting the global subspaces to a grouping, and measuring rows against them."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Rows
 from fedsc.federated.grouping import MOST_NODES, Grouping
+from fedsc.federated.rows import product
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import members, squared_distances, unit
@@ -12,19 +15,23 @@ from fedsc.subspace.principal import principal_axes, whitening
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
 _NOISE_SHARE = 0.03
+_MOST_TYPICAL = 200
 
 
 def fit_model(
     uploads: Uploads, grouping: Grouping, rng: Generator, *, reassign: bool
 ) -> tuple[GlobalModel, Floats | None]:
     """The model, and the sites' offsets along its axes."""
-    space, offsets = grouping.space, grouping.offsets
-    nodes = grouping.nodes[uploads.owners]
+    space, offsets, scale = grouping.space, grouping.offsets, grouping.scale
+    vectors, owners = (
+        (uploads.vectors, uploads.owners) if scale is None else (scale.vectors, np.arange(uploads.n_clusters))
+    )
+    nodes = grouping.nodes[owners]
     used = np.flatnonzero(nodes >= 0)
-    labels, owners = grouping.labels[nodes[used]], uploads.owners[used]
+    labels, owners = grouping.labels[nodes[used]], owners[used]
     # However many local clusters were merged into a node, it weighs as one.
     weights = 1 / np.bincount(grouping.nodes[grouping.nodes >= 0])[nodes[used]]
-    points = space.coordinates(uploads.vectors[used])
+    points = space.coordinates(vectors)[used]
     if offsets is not None:
         points = points - offsets[uploads.sites[owners]]
 
@@ -55,20 +62,37 @@ def fit_model(
         centres *= np.where(centres.sum(axis=1, keepdims=True) < 0, -1, 1)
     directions = directions[:, : int(directions.any(axis=(0, 2)).sum())].copy()
     model = GlobalModel(
-        centres,
-        space.origin,
-        metric @ space.axes,
-        means @ metric.T,
-        directions,
-        offsets is not None,
-        reassign,
+        centres=centres,
+        origin=space.origin,
+        axes=metric @ space.axes,
+        means=means @ metric.T,
+        directions=directions,
+        site_offsets=offsets is not None,
+        reassign=reassign,
     )
-    return model, None if offsets is None else offsets @ metric.T
+    offsets = None if offsets is None else offsets @ metric.T
+    if scale is None:
+        return model, offsets
+    if scale.fillings:
+        offsets = np.zeros((len(uploads.names), len(metric)), np.float32) if offsets is None else offsets
+        for site, filling in scale.fillings:
+            offsets[site] -= model.axes @ filling
+    centres = np.array([_typical(vectors, used[own]) for own in groups])
+    centres = unit(centres) if scale.scaling is None else centres
+    return replace(
+        model, centres=centres, scaling=scale.scaling, gaps=scale.gaps, site_scales=scale.site_scales
+    ), offsets
+
+
+def _typical(vectors: Floats, own: Ints) -> Floats:
+    """The mean of each feature's middle half, which a minority of the local clusters cannot move."""
+    ordered = np.sort(vectors[own[:: len(own) // _MOST_TYPICAL + 1]], axis=0)
+    return np.asarray(ordered[len(ordered) // 4 : len(ordered) - len(ordered) // 4].mean(axis=0))
 
 
 def coordinates(model: GlobalModel, points: Rows) -> Floats:
-    """Unit-length rows along the model's axes."""
-    return np.asarray(points @ model.axes.T - model.axes @ model.origin, np.float32)
+    """Placed rows along the model's axes."""
+    return np.asarray(product(points, model.axes.T) - model.axes @ model.origin, np.float32)
 
 
 def distances(model: GlobalModel, points: Floats) -> Floats:
@@ -82,8 +106,7 @@ def distances(model: GlobalModel, points: Floats) -> Floats:
     return np.maximum(left, 0, out=left)
 
 
-def nearest_labels(model: GlobalModel, uploads: Uploads, clusters: Ints) -> Ints:
-    """The label of some local clusters, by their first vector."""
-    blocks = np.array_split(clusters, len(clusters) // 2000 + 1)
-    found = [distances(model, coordinates(model, uploads.firsts[block])).argmin(axis=1) for block in blocks]
-    return np.concatenate(found)
+def nearest_labels(model: GlobalModel, vectors: Floats, offsets: Floats | None) -> Ints:
+    points = coordinates(model, vectors) - (0 if offsets is None else offsets)
+    blocks = np.array_split(points, len(points) // 2000 + 1)
+    return np.concatenate([distances(model, block).argmin(axis=1) for block in blocks])

@@ -27,12 +27,9 @@ def structure(points: Floats, count: int, rng: Generator, *, affine: bool) -> fl
 
     def conductance(some: Floats) -> float:
         some = (some if affine else unit(some)).astype(np.float32)
+        if affine:
+            return views.conductance(views.expression(some, "ssc", _ATOMS), parts, rng)
         gram = some @ some.T
-        codes = (
-            views.expression(gram, "ssc", _ATOMS)
-            if affine
-            else self_expression(coder("ssc", gram, _ATOMS), gram)
-        )
-        return views.conductance(codes, parts, rng)
+        return views.conductance(self_expression(coder("ssc", gram, _ATOMS), gram), parts, rng)
 
     return float(np.clip(1 - conductance(points) / conductance(cloud), 0, 1))

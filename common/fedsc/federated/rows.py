@@ -1,5 +1,6 @@
-"""Reading a site's rows, however many and however stored, as unit-length float32."""
+"""Reading a site's rows, however many and however stored, as float32 points."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
@@ -8,15 +9,19 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.arrays import Floats, Ints, Rows
+from fedsc.arrays import Floats, Ints, Mask, Rows, Scaling, blocks, dense
 from fedsc.errors import InputError
 from fedsc.resources import parallel_map, require_memory
 from fedsc.subspace.compiled import kernel
 
 Result = TypeVar("Result")
 
-# Self-expression costs the square of this in time and memory. Rows past it are labelled, not learnt from.
+NOT_FINITE = "The rows contain NaN or infinity. Remove or impute those cells, or use the recipe table."
+# Self-expression costs the square of this in time and memory.
 SAMPLE_ROWS = 3000
+#: A scaled value is cut off here, so that no square of it overflows.
+FARTHEST = 1000
+_DENSE_FROM = 16
 _BLOCK_CELLS = 1 << 22
 _BLOCK_ROWS = 4096
 _GRAM_ROWS = 512
@@ -26,6 +31,11 @@ _SAME_DIRECTION = 2e-6
 
 def directions(rows: Rows) -> Rows:
     """A float32 copy with each row at unit length. Zero rows stay zero, and sparse rows stay sparse."""
+    return polar(rows)[0]
+
+
+def polar(rows: Rows) -> tuple[Rows, Floats]:
+    """The rows' directions, and the logarithms of their lengths."""
     if sparse.issparse(rows):
         rows = sparse.csr_array(rows, copy=True)
         rows.sum_duplicates()
@@ -34,35 +44,70 @@ def directions(rows: Rows) -> Rows:
         values, starts = np.asarray(rows).reshape(-1), np.arange(rows.shape[0] + 1) * rows.shape[1]
     if values.dtype != np.float32:
         values = values.astype(np.float64, copy=False)
-    scaled = np.empty(len(values), np.float32)
+    scaled, log_lengths = np.empty(len(values), np.float32), np.empty(rows.shape[0])
     frozen = values.view()
     frozen.flags.writeable = False  # memory-mapped rows are, and one compiled form then serves both
-    if not _scale(frozen, starts.astype(np.int64), scaled):
-        raise InputError("The rows contain NaN or infinity. Remove or impute those cells.")
+    if not _scale(frozen, starts.astype(np.int64), scaled, log_lengths):
+        raise InputError(NOT_FINITE)
     if sparse.issparse(rows):
-        return sparse.csr_array((scaled, rows.indices, rows.indptr), rows.shape)
-    return scaled.reshape(rows.shape)
+        return sparse.csr_array((scaled, rows.indices, rows.indptr), rows.shape), log_lengths
+    return scaled.reshape(rows.shape), log_lengths
 
 
 @kernel
-def _scale(values: Floats, starts: Ints, out: Floats) -> bool:
+def _scale(values: Floats, starts: Ints, out: Floats, log_lengths: Floats) -> bool:
     for i in range(len(starts) - 1):
         row, target = values[starts[i] : starts[i + 1]], out[starts[i] : starts[i + 1]]
         total = 0.0
         for j in range(len(row)):
             total += np.float64(row[j]) * np.float64(row[j])
-        gain = 1.0
-        if not 1e-280 < total < 1e280:
-            # The squares have left the range of float64, or the row is zero or not finite.
-            if not np.isfinite(row).all():
-                return False
-            gain = 1e-180 if total > 1 else 1e180
-            total = np.sum((row * gain) ** 2)
-            row = (row * gain).astype(row.dtype)
-        gain = 1 / np.sqrt(total) if total > 0 else 0.0
+        if 1e-280 < total < 1e280:
+            gain = 1 / np.sqrt(total)
+            for j in range(len(row)):
+                target[j] = row[j] * gain
+            log_lengths[i] = np.log(total) / 2
+            continue
+        # The squares have left the range of float64, or the row is zero or not finite.
+        largest, total = 0.0, 0.0
         for j in range(len(row)):
-            target[j] = row[j] * gain
+            if not np.isfinite(row[j]):
+                return False
+            largest = max(largest, abs(np.float64(row[j])))
+        exponent = -math.frexp(largest)[1]
+        for j in range(len(row)):
+            target[j] = math.ldexp(np.float64(row[j]), exponent)
+            total += np.float64(target[j]) ** 2
+        for j in range(len(row)):
+            target[j] /= np.sqrt(max(total, 1e-30))
+        log_lengths[i] = np.log(total) / 2 - exponent * np.log(2)
     return True
+
+
+def placed(rows: Rows, scaling: Scaling | None, *, gaps: bool = False) -> tuple[Rows, Mask]:
+    """Rows as float32 points, at unit length or else scaled, and which of them say anything.
+
+    With `gaps`, a missing cell takes the value that is subtracted. Without, a zero row says nothing.
+    """
+    if scaling is None:
+        points, log_lengths = polar(rows)
+        return points, np.isfinite(log_lengths)
+    values = dense(rows).astype(np.float64)
+    missing = np.isnan(values)
+    if np.isinf(values).any() or (missing.any() and not gaps):
+        raise InputError(NOT_FINITE)
+    real = ~missing.all(axis=1) if gaps else values.any(axis=1)
+    with np.errstate(over="ignore"):
+        values -= scaling.shift
+        values /= scaling.scale
+    values[missing] = 0
+    return values.clip(-FARTHEST, FARTHEST, out=values).astype(np.float32), np.asarray(real)
+
+
+def product(points: Rows, columns: Floats) -> Floats:
+    """`points @ columns`. BLAS on a dense copy beats a sparse product, unless nearly all cells are zero."""
+    if sparse.issparse(points) and points.nnz * _DENSE_FROM > np.prod(points.shape):
+        return np.concatenate([dense(points[block]) @ columns for block in blocks(points, _BLOCK_CELLS)])
+    return np.asarray(points @ columns)
 
 
 def sliceable(rows: Rows) -> Rows:
@@ -113,6 +158,9 @@ class Sample:
     gram: Floats
     #: For each of the site's rows, its place in `points`; -1 if it is zero or was not drawn.
     places: Ints
+    #: For each point, the row that it came from, and the logarithm of that row's length.
+    origins: Ints
+    log_lengths: Floats
 
     @property
     def size(self) -> int:
@@ -123,14 +171,25 @@ class Sample:
         return np.append(labels, -1).astype(np.int32)[self.places]
 
 
+def some_rows(count: int, most: int, rng: Generator) -> Ints:
+    return np.arange(count) if count <= most else np.sort(rng.choice(count, most, replace=False))
+
+
+def taken(rows: Rows, places: Ints) -> Rows:
+    """The rows at ascending places, with no copy if that is all of them."""
+    return rows if len(places) == rows.shape[0] else rows[places]
+
+
 def draw_sample(rows: Rows, rng: Generator) -> Sample:
-    count = rows.shape[0]
-    drawn = (
-        np.arange(count) if count <= SAMPLE_ROWS else np.sort(rng.choice(count, SAMPLE_ROWS, replace=False))
-    )
-    cells = rows[drawn].nnz * 3 if sparse.issparse(rows) else len(drawn) * rows.shape[1]
+    drawn = some_rows(rows.shape[0], SAMPLE_ROWS, rng)
+    return sample_of(taken(rows, drawn), drawn, rows.shape[0])
+
+
+def sample_of(rows: Rows, drawn: Ints, count: int) -> Sample:
+    """`rows` are those at the places `drawn` among a site's `count`."""
+    cells = rows.nnz * 3 if sparse.issparse(rows) else rows.size
     require_memory(12 * cells + 24 * len(drawn) ** 2, "The local step")
-    points = directions(rows if count <= SAMPLE_ROWS else rows[drawn])
+    points, log_lengths = polar(rows)
     gram = gram_of(points)
     first = _first_alike(gram)
     kept = first == np.arange(len(first))
@@ -138,7 +197,7 @@ def draw_sample(rows: Rows, rng: Generator) -> Sample:
     places[drawn] = np.where(first < 0, -1, np.cumsum(kept)[first] - 1)
     if not kept.all():
         points, gram = points[np.flatnonzero(kept)], gram[np.ix_(kept, kept)]
-    return Sample(points, gram, places)
+    return Sample(points, gram, places, drawn[kept], log_lengths[kept])
 
 
 @kernel

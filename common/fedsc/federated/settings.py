@@ -36,6 +36,10 @@ class LocalSettings:
     #: With an epsilon, the whole summary is (epsilon, delta)-differentially private.
     epsilon: float | None = None
     delta: float = DEFAULT_DELTA
+    #: The kind of recipe that the rows went through.
+    recipe: str = "none"
+    #: Whether the site may send whole subspaces.
+    flats: bool = True
 
     def __post_init__(self) -> None:
         _check_choice("method", self.method, METHODS)
@@ -48,6 +52,13 @@ class LocalSettings:
         if self.epsilon is not None:
             _check_number("epsilon", self.epsilon, *_EPSILONS)
         _check_number("delta", self.delta, *_DELTAS)
+        if self.recipe == "table" and self.epsilon is not None:
+            raise InputError("The recipe table cannot be private. Leave out --epsilon, or use --standards.")
+        if self.recipe == "table" and self.method != "default":
+            raise InputError(
+                f"The method {self.method} takes no missing cells or scales, as the recipe table needs. "
+                "Use the default method, or --recipe standardise."
+            )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,15 +35,25 @@ class Simulation:
     central_seconds: float
 
 
-def simulate(sites: Mapping[str, Rows], local: LocalSettings, central: CentralSettings) -> Simulation:
-    """Run every site, each seeded with the job's seed and its own name, and the coordinator."""
+def simulate(
+    sites: Mapping[str, Rows],
+    local: LocalSettings,
+    central: CentralSettings,
+    absent: Mapping[str, tuple[int, ...]] | None = None,
+) -> Simulation:
+    """Run every site, each seeded with the job's seed and its own name, and the coordinator.
+
+    `absent` has the features that each site lacks.
+    """
     if not sites:
         raise InputError("There are no sites. Give at least one.")
     names = sorted(sites)
     # A lone site keeps the cores and the Dask workers for its own blocks.
     each_site = partial(parallel_map, count=len(names), remote=len(names) > 1, bytes_each=1 << 29)
     first = each_site(
-        partial(_first_half, local, central.seed), ((n, sites[n]) for n in names), step="Summarising"
+        partial(_first_half, local, central.seed),
+        ((n, sites[n], (absent or {}).get(n, ())) for n in names),
+        step="Summarising",
     )
     start = time.perf_counter()
     result = cluster({name: own.summary for name, (own, _) in zip(names, first, strict=True)}, central)
@@ -55,10 +65,12 @@ def simulate(sites: Mapping[str, Rows], local: LocalSettings, central: CentralSe
     return Simulation(dict(zip(names, outcomes, strict=True)), result, seconds)
 
 
-def _first_half(settings: LocalSettings, seed: int, site: tuple[str, Rows]) -> tuple[LocalResult, float]:
+def _first_half(
+    settings: LocalSettings, seed: int, site: tuple[str, Rows, tuple[int, ...]]
+) -> tuple[LocalResult, float]:
     start = time.perf_counter()
-    name, rows = site
-    return summarise(rows, settings, site_rng(seed, name)), time.perf_counter() - start
+    name, rows, absent = site
+    return summarise(rows, settings, site_rng(seed, name), absent=absent), time.perf_counter() - start
 
 
 def _second_half(site: tuple[Rows, LocalResult, float, SiteAssignment]) -> SiteOutcome:

@@ -9,16 +9,16 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Ints, Rows
-from fedsc.errors import InputError
+from fedsc.errors import TooFewClustersError
 from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
-from fedsc.federated.diagnostics import diagnose, noise_warnings
+from fedsc.federated.diagnostics import diagnose
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.labelling import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
 from fedsc.federated.rows import draw_sample, sliceable
 from fedsc.federated.settings import CentralSettings, LocalSettings
-from fedsc.federated.summary import one_vector_each, smallest_cluster
+from fedsc.federated.summary import nothing, released, smallest_cluster
 from fedsc.federated.uploads import Uploads, stack
 from fedsc.federated.values import (
     GlobalResult,
@@ -28,13 +28,11 @@ from fedsc.federated.values import (
     SiteModel,
     SiteSummary,
 )
-from fedsc.privacy.copies import hold_back, spacing
 from fedsc.privacy.people import numbered, one_row_each
 from fedsc.resources import single_threaded_blas
 from fedsc.subspace.arrays import renumber
 
-_LOCAL_STEPS = {
-    "default": local.summarise,
+_PUBLISHED_LOCAL_STEPS = {
     "paper-ssc": paper.summarise,
     "paper-tsc": paper.summarise,
     "kfed": kfed.summarise,
@@ -53,10 +51,17 @@ def site_rng(seed: int, site: str) -> Generator:
 
 
 @single_threaded_blas()
-def summarise(rows: Rows, settings: LocalSettings, rng: Generator, people: Ints | None = None) -> LocalResult:
+def summarise(
+    rows: Rows,
+    settings: LocalSettings,
+    rng: Generator,
+    people: Ints | None = None,
+    absent: tuple[int, ...] = (),
+) -> LocalResult:
     """Cluster one site's rows, and sample each cluster's subspace.
 
-    `people` has the person of each row. With it, sizes and epsilon count people.
+    `people` has the person of each row. With it, sizes and epsilon count people. `absent` has the features
+    that the site lacks.
     """
     rows = sliceable(rows)
     people = None if people is None else numbered(people, rows.shape[0])
@@ -67,28 +72,23 @@ def summarise(rows: Rows, settings: LocalSettings, rng: Generator, people: Ints 
         budget = noise.Budget(accounting.rho_of(settings.epsilon, settings.delta))
         return private_step.summarise(rows, settings, rng, people, budget)
     if people is None:
-        return _summarise_without_noise(rows, settings, rng)
+        return _summarise_without_noise(rows, settings, rng, absent)
     chosen = one_row_each(people, rng)
-    local = _summarise_without_noise(rows[chosen], settings, rng)
+    local = _summarise_without_noise(rows[chosen], settings, rng, absent)
     clusters = np.full(rows.shape[0], -1, np.int32)
     clusters[chosen] = local.clusters
     return replace(local, clusters=clusters)
 
 
-def _summarise_without_noise(rows: Rows, settings: LocalSettings, rng: Generator) -> LocalResult:
+def _summarise_without_noise(
+    rows: Rows, settings: LocalSettings, rng: Generator, absent: tuple[int, ...]
+) -> LocalResult:
+    if settings.method == "default":
+        return local.summarise(rows, settings, rng, absent)
     sample = draw_sample(rows, rng)
     if sample.size < smallest_cluster(settings):
-        return LocalResult(
-            np.full(rows.shape[0], -1, np.int32), one_vector_each(np.empty((0, rows.shape[1])))
-        )
-    labels, summary = _LOCAL_STEPS[settings.method](sample, settings, rng)
-    found = summary.n_clusters
-    if smallest_cluster(settings) > 1:
-        limit = settings.min_distance * spacing(sample.gram, rows.shape[1])
-        vectors, kept = hold_back(summary.vectors, summary.owners, sample.points, limit, rng)
-        summary, numbers = replace(summary, vectors=vectors).keeping(kept)
-        labels = np.append(numbers, -1)[labels]
-    return LocalResult(sample.to_rows(labels), summary, found - summary.n_clusters)
+        return nothing(rows)
+    return released(sample, *_PUBLISHED_LOCAL_STEPS[settings.method](sample, settings, rng), settings, rng)
 
 
 @single_threaded_blas()
@@ -98,26 +98,32 @@ def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> 
     Noised summaries give fewer clusters instead, since asking again would cost the sites more privacy.
     """
     uploaded, count = sum(summary.n_clusters for summary in summaries.values()), settings.n_clusters
-    if count is not None and any(summary.noise for summary in summaries.values()):
+    noised = any(summary.noise for summary in summaries.values())
+    if count is not None and noised:
         count = min(count, uploaded)
-    _check_enough(uploaded, count)
+    _check_enough(uploaded, count, noised)
     uploads, rng = stack(summaries), np.random.default_rng(settings.seed)
     grouping = _numbered_by_size(_CENTRAL_STEPS[settings.method](uploads, count, rng), uploads)
     model, offsets = fit_model(uploads, grouping, rng, reassign=settings.method == "default")
 
     labels = grouping.labels[grouping.nodes].astype(np.int32)
     left_out = np.flatnonzero(grouping.nodes < 0)
-    labels[left_out] = nearest_labels(model, uploads, left_out)
+    vectors = (grouping.scale.vectors if grouping.scale else uploads.firsts)[left_out]
+    labels[left_out] = nearest_labels(
+        model, vectors, None if offsets is None else offsets[uploads.sites[left_out]]
+    )
     counts = np.zeros((len(uploads.names), model.n_clusters), np.int64)
     np.add.at(counts, (uploads.sites, labels), uploads.sizes)
     shifted = [] if offsets is None else zip(uploads.names, offsets, strict=True)
-    found = diagnose(uploads, grouping, model, offsets, settings.n_clusters, rng)
+    found = diagnose(uploads, grouping, model, counts, settings.n_clusters, rng)
     return GlobalResult(
-        model,
-        {name: labels[own] for name, own in zip(uploads.names, uploads.by_site, strict=True)},
-        counts,
-        replace(found, warnings=(*noise_warnings(summaries.values()), *found.warnings)),
-        {name: offset for name, offset in shifted if offset.any()},
+        model=replace(model, retention=found.retention),
+        labels={name: labels[own] for name, own in zip(uploads.names, uploads.by_site, strict=True)},
+        counts=counts,
+        diagnostics=found.diagnostics,
+        offsets={name: offset for name, offset in shifted if offset.any()},
+        trust=found.trust,
+        misfits=found.misfits,
     )
 
 
@@ -133,16 +139,24 @@ def predict(rows: Rows, model: SiteModel) -> Labelling:
     return label(rows, model)
 
 
-def _check_enough(uploaded: int, count: int | None) -> None:
+def _check_enough(uploaded: int, count: int | None, noised: bool) -> None:
+    if uploaded == 0 and noised:
+        raise TooFewClustersError(
+            "No site uploaded a local cluster: at this epsilon, the noise hides them all. "
+            "Use a larger --epsilon, or more rows a site.",
+            uploaded,
+        )
     if uploaded == 0:
-        raise InputError(
-            "No site uploaded a local cluster: each has too few distinct rows, or only near copies of a few. "
-            "Add sites or rows."
+        raise TooFewClustersError(
+            "No site uploaded a local cluster. Either each has too few distinct rows, so add rows; or one "
+            "column, such as an id, dwarfs the others and makes all rows look alike, so pass it to --drop.",
+            uploaded,
         )
     if count is not None and uploaded < count:
-        raise InputError(
+        raise TooFewClustersError(
             f"The sites uploaded {uploaded} local clusters, too few for {count} clusters. "
-            f"Ask for at most {uploaded}, or add sites or rows."
+            f"Ask for at most {uploaded}, or add sites or rows.",
+            uploaded,
         )
 
 

@@ -1,10 +1,15 @@
 """What every method needs in order to build a site's summary."""
 
-import numpy as np
+from dataclasses import replace
 
-from fedsc.arrays import Floats, Ints, Sparse
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.arrays import Floats, Ints, Mask, Rows, Sparse
+from fedsc.federated.rows import Sample
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.values import SiteSummary
+from fedsc.federated.values import Geometry, LocalResult, SiteSummary
+from fedsc.privacy.copies import hold_back, nearest_rows, spacing
 from fedsc.subspace.arrays import members, renumber
 
 _NONE = np.empty(0, np.int32)
@@ -46,3 +51,34 @@ def summary_of(vectors: Floats, owners: Ints, sizes: Ints, links: Sparse | None 
 
 def one_vector_each(vectors: Floats, sizes: Ints = _NONE) -> SiteSummary:
     return summary_of(vectors, np.arange(len(vectors)), sizes)
+
+
+def nothing(rows: Rows, geometry: Geometry = Geometry.DIRECTIONS) -> LocalResult:
+    """The result of a site that is too small to upload."""
+    summary = replace(one_vector_each(np.empty((0, rows.shape[1]))), geometry=geometry)
+    return LocalResult(np.full(rows.shape[0], -1, np.int32), summary)
+
+
+def released(
+    sample: Sample, labels: Ints, summary: SiteSummary, settings: LocalSettings, rng: Generator
+) -> LocalResult:
+    """The result for labelled points, less the local clusters that are near copies of a row."""
+    found = summary.n_clusters
+    if smallest_cluster(settings) > 1:
+        vectors, kept = hold_back(
+            summary.vectors, summary.owners, sample.points, _limit(sample, settings), rng
+        )
+        summary, numbers = replace(summary, vectors=vectors).keeping(kept)
+        labels = np.append(numbers, -1)[labels]
+    return LocalResult(sample.to_rows(labels), summary, found - summary.n_clusters)
+
+
+def far_from_rows(vectors: Floats, sample: Sample, settings: LocalSettings) -> Mask:
+    """Which vectors are no near copy of a row."""
+    if smallest_cluster(settings) == 1:
+        return np.ones(len(vectors), bool)
+    return nearest_rows(vectors, sample.points)[1] >= _limit(sample, settings)
+
+
+def _limit(sample: Sample, settings: LocalSettings) -> float:
+    return settings.min_distance * spacing(sample.gram, sample.points.shape[1])

@@ -1,5 +1,6 @@
 """All summaries as one, with a bound on what any one site can weigh."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Mask, Sparse
 from fedsc.errors import InputError
-from fedsc.federated.values import SiteSummary
+from fedsc.federated.values import Geometry, Moments, SiteSummary
 from fedsc.subspace.arrays import members
 
 # A site counts for at most this many times the next largest, or this many local clusters if that is more.
@@ -23,7 +24,7 @@ class Uploads:
     """Local clusters are numbered through the sites, in order of name."""
 
     names: tuple[str, ...]
-    #: None is longer than 1.
+    #: None is longer than 1, but in a table.
     vectors: Floats
     #: The local cluster of each vector.
     owners: Ints
@@ -33,6 +34,18 @@ class Uploads:
     sizes: Ints
     #: Local clusters x local clusters. No row adds up to more than 1.
     links: Sparse
+    #: What most sites found.
+    geometry: Geometry
+    #: Of each local cluster; NaN where its site sent none.
+    log_lengths: Floats
+    #: Of each site.
+    moments: tuple[Moments | None, ...]
+    noise: Floats
+
+    @property
+    def small_clusters(self) -> bool:
+        """Whether sites cut their rows as finely as they may."""
+        return bool(np.isfinite(self.log_lengths).any() or self.links.nnz or any(self.moments))
 
     @property
     def n_clusters(self) -> int:
@@ -80,7 +93,12 @@ def stack(summaries: Mapping[str, SiteSummary]) -> Uploads:
     counts = [part.n_clusters for part in parts]
     starts, total = np.cumsum([0, *counts[:-1]]), sum(counts)
     vectors = np.concatenate([part.vectors for part in parts], dtype=np.float32)
-    vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float)), 1)[:, None]
+    geometry = _prevailing(dict(zip(names, parts, strict=True)))
+    if geometry != Geometry.TABLE:
+        vectors /= np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=float)), 1)[:, None]
+    lengths = [
+        np.full(part.n_clusters, np.nan) if part.log_lengths is None else part.log_lengths for part in parts
+    ]
     pairs = np.concatenate([part.links + start for part, start in zip(parts, starts, strict=True)])
     weights = np.concatenate([part.link_weights for part in parts], dtype=float)
     weights /= np.maximum(np.bincount(pairs[:, 0], weights, total), 1)[pairs[:, 0]]
@@ -92,4 +110,18 @@ def stack(summaries: Mapping[str, SiteSummary]) -> Uploads:
         sites=np.repeat(np.arange(len(parts)), counts),
         sizes=np.concatenate(sizes, dtype=np.int64),
         links=sparse.csr_array((weights, (pairs[:, 0], pairs[:, 1])), (total, total)),
+        geometry=geometry,
+        log_lengths=np.concatenate(lengths),
+        moments=tuple(part.moments for part in parts),
+        noise=np.array([part.noise for part in parts]),
     )
+
+
+def _prevailing(summaries: Mapping[str, SiteSummary]) -> Geometry:
+    """Each site that uploaded has one vote. A tie goes to the rarer finding, which took evidence."""
+    votes = {name: summary.geometry for name, summary in summaries.items() if summary.n_clusters}
+    others = [name for name, vote in votes.items() if vote != Geometry.TABLE]
+    if 0 < len(others) < len(votes):
+        raise InputError(f"Site {others[0]} did not use the recipe table, as others did. Run the job again.")
+    tally = Counter(votes.values())
+    return max(Geometry, key=lambda geometry: (tally[geometry], geometry))

@@ -2,17 +2,58 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Mask
+from fedsc.arrays import Floats, Ints, Mask, Scaling
+
+
+class Geometry(IntEnum):
+    """What makes two rows alike, as a site found it."""
+
+    #: They point the same way.
+    DIRECTIONS = 0
+    #: They are near each other in the rows' own unit.
+    LENGTHS = 1
+    #: They are near each other once each feature is standardised. Vectors are then in the features' units.
+    TABLE = 2
+    #: They share one of several subspaces that all lie in a few axes, and so meet.
+    MEETING = 3
+    #: They share a subspace, on either side of the origin.
+    MIRRORED = 4
+
+
+class Verdict(IntEnum):
+    """How far to trust a result, from best to worst. Release 0.1 gave none."""
+
+    NONE = 0
+    SOUND = 1
+    DOUBTFUL = 2
+    DO_NOT_RELY = 3
+
+    def __str__(self) -> str:
+        return ("not judged", "sound", "doubtful", "do not rely")[self]
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """For each feature, over a whole site. A count of 0 stands for a feature that is lacking or hidden."""
+
+    counts: Ints
+    means: Floats
+    variances: Floats
+
+    @property
+    def deviations(self) -> Floats:
+        return np.sqrt(self.variances)
 
 
 @dataclass(frozen=True, eq=False)
 class SiteSummary:
     """All that leaves a site. A site too small to upload sends one with no vectors."""
 
-    #: Vectors x features, float32.
+    #: Vectors x features, float32. In a table, NaN stands for a mean over too few observed values.
     vectors: Floats
     #: The local cluster of each vector: ascending, from 0, with no gap.
     owners: Ints
@@ -24,6 +65,11 @@ class SiteSummary:
     link_weights: Floats
     #: The deviation of the noise on each size, in a differentially private summary; else 0.
     noise: float = 0.0
+    geometry: Geometry = Geometry.DIRECTIONS
+    #: The logarithm of the typical length of each local cluster's rows. Vector times length is the mean row.
+    log_lengths: Floats | None = None
+    #: Under the recipes `table` and `counts`.
+    moments: Moments | None = None
 
     @property
     def n_features(self) -> int:
@@ -47,6 +93,7 @@ class SiteSummary:
             sizes=self.sizes[kept] if len(self.sizes) else self.sizes,
             links=numbers[self.links[linked]],
             link_weights=self.link_weights[linked],
+            log_lengths=None if self.log_lengths is None else self.log_lengths[kept],
         ), numbers
 
 
@@ -65,9 +112,9 @@ class LocalResult:
 class GlobalModel:
     """The global subspaces, the same for every site. They live in a reduced space of a few axes."""
 
-    #: Clusters x features: each cluster's typical row, at unit length.
+    #: Clusters x features: each cluster's typical row, at unit length or after `scaling`.
     centres: Floats
-    #: A unit-length row has the coordinates `(row - origin) @ axes.T`.
+    #: Such a row has the coordinates `(row - origin) @ axes.T`.
     origin: Floats
     axes: Floats
     #: Clusters x axes: a point of each cluster's subspace.
@@ -78,6 +125,14 @@ class GlobalModel:
     site_offsets: bool
     #: Whether each row goes to its nearest subspace, or follows its local cluster as the papers have it.
     reassign: bool
+    #: What is done to a row first. Without it, the row is scaled to unit length.
+    scaling: Scaling | None = None
+    #: Whether rows may have missing cells, as under the recipe `table`.
+    gaps: bool = False
+    #: Whether each site standardises its rows by its own means and deviations.
+    site_scales: bool = False
+    #: For each cluster, the share of it that stays together when the job is redone.
+    retention: Floats | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -86,6 +141,17 @@ class GlobalModel:
     @property
     def n_features(self) -> int:
         return int(self.centres.shape[1])
+
+
+@dataclass(frozen=True)
+class Trust:
+    """The verdict as a site is told it. It names no site."""
+
+    verdict: Verdict = Verdict.NONE
+    warnings: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join([f"Verdict: {self.verdict!s}.", *self.warnings])
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,6 +163,7 @@ class SiteAssignment:
     labels: Ints
     #: The site's offset along the model's axes, if the coordinator found one.
     offset: Floats | None = None
+    trust: Trust = Trust()
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +180,11 @@ class Diagnostics:
     warnings: tuple[str, ...]
     #: Clusters x clusters: the share of each cluster's links that lead to each other cluster.
     affinity: Floats
+    verdict: Verdict = Verdict.NONE
+    #: What the method chose, in plain sentences.
+    choices: tuple[str, ...] = ()
+    #: The clusters that many of the sites lack.
+    confined: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,6 +200,9 @@ class GlobalResult:
     diagnostics: Diagnostics
     #: The offset of each site that has one.
     offsets: Mapping[str, Floats] = field(default_factory=dict)
+    #: What the sites are told, and what is told instead to a site that does not fit the others.
+    trust: Trust = Trust()
+    misfits: Mapping[str, Trust] = field(default_factory=dict)
 
     @property
     def n_clusters(self) -> int:
@@ -136,7 +211,10 @@ class GlobalResult:
     def assignment_for(self, site: str) -> SiteAssignment:
         """A site that sent no summary gets the global subspaces alone."""
         return SiteAssignment(
-            self.model, self.labels.get(site, np.empty(0, np.int32)), self.offsets.get(site)
+            model=self.model,
+            labels=self.labels.get(site, np.empty(0, np.int32)),
+            offset=self.offsets.get(site),
+            trust=self.misfits.get(site, self.trust),
         )
 
 
@@ -149,6 +227,11 @@ class SiteModel:
     shares: Floats | None = None
     #: The site's offset along the model's axes.
     offset: Floats | None = None
+    #: The site's own, which takes the place of the model's.
+    scaling: Scaling | None = None
+    #: Clusters x 2: the squared distances from its subspace and its centre past which a row does not fit.
+    reach: Floats | None = None
+    trust: Trust = Trust()
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,3 +240,15 @@ class Labelling:
 
     labels: Ints
     confidence: Floats
+    #: The rows that fit no cluster, where the model can tell. They keep the label of the nearest.
+    unknown: Mask | None = None
+
+    @property
+    def n_unknown(self) -> int:
+        return 0 if self.unknown is None else int(self.unknown.sum())
+
+    def without_unknown(self) -> "Labelling":
+        """The same, with the label -1 for each row that fits no cluster."""
+        if self.unknown is None:
+            return self
+        return replace(self, labels=np.where(self.unknown, -1, self.labels).astype(self.labels.dtype))

@@ -9,8 +9,9 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.graphs import coder, self_expression
+from fedsc.federated.rows import gram_of
 from fedsc.subspace.affinity import as_graph, own_places, strongest
-from fedsc.subspace.arrays import row_shares, squared_distances
+from fedsc.subspace.arrays import row_shares, squared_distances, unit
 from fedsc.subspace.principal import whitening
 from fedsc.subspace.spectral import spectrum
 
@@ -19,26 +20,36 @@ _LIFT = 0.1
 # The whitened view gets half of the weight at this many times the conductance of the plain one.
 _WHITENED_EVEN_AT = 1.05
 _WHITENED_STEEPNESS = 10
-# Links by distance are cruder, so they need far less conductance to count.
-_KERNEL_EVEN_AT = 1 / 3
-_KERNEL_STEEPNESS = 4
 _KERNEL_NEIGHBOURS = 100
+# The kernel spans at least this share of the variance, or in few dimensions every cut would look clean.
+_NARROWEST = 0.02
+#: A point is written as a mixture of this many others. More follow wider subspaces, and cross more borders.
+ATOMS = 6
 
 
-def whitened(gram: Floats, leading: Floats, n_axes: int) -> Floats:
-    """The Gram matrix with its `n_axes` strongest axes whitened. `leading` has the principal coordinates."""
-    variances = np.einsum("ij,ij->j", leading, leading) + 1e-30
-    removed = (leading * np.sqrt(np.maximum(1 - whitening(variances, n_axes), 0))).astype(np.float32)
-    return gram - removed @ removed.T
+def whitened(points: Floats, n_axes: int) -> Floats:
+    """Principal coordinates, with the `n_axes` strongest brought down to the strength of the next."""
+    variances = np.einsum("ij,ij->j", points, points) + 1e-30
+    return np.asarray(points * np.sqrt(whitening(variances, n_axes)), np.float32)
 
 
-def expression(gram: Floats, kind: str, atoms: int, barred: Ints | None = None) -> Sparse:
+def expression(points: Floats, kind: str, atoms: int = ATOMS, barred: Ints | None = None) -> Sparse:
     """Each centred point as a positive mixture of others: a point and its opposite are not alike."""
-    cosines = gram + np.float32(_LIFT * np.trace(gram) / len(gram) + 1e-30)
-    scale = 1 / np.sqrt(np.maximum(np.diag(cosines), np.float32(1e-30)))
-    cosines *= scale
-    cosines *= scale[:, None]
+    cosines = gram_of(unit(lifted(points, _LIFT)))
     return self_expression(coder(kind, cosines, atoms, positive=True), cosines, barred)
+
+
+def lifted(points: Floats, share: float) -> Floats:
+    """The points with one more coordinate, whose square is this share of their mean square."""
+    height = np.sqrt(share * np.einsum("ij,ij->", points, points, dtype=float) / len(points)) or 1
+    return np.column_stack([points, np.full(len(points), height, np.float32)])
+
+
+def neighbours(points: Floats, count: int) -> Sparse:
+    """Equal links to the points that have the largest cosines."""
+    points = unit(points)
+    places, cosines = strongest(gram_of(points), own_places(len(points)), count)
+    return row_shares(as_graph(places, np.sign(cosines), len(points)))
 
 
 def nearness(points: Floats) -> Sparse:
@@ -47,7 +58,7 @@ def nearness(points: Floats) -> Sparse:
     top = 1.001 * float(distances.max()) + 1e-30
     count = max(1, min(_KERNEL_NEIGHBOURS, len(points) - 1))
     places, values = strongest(np.subtract(top, distances, out=distances), own_places(len(points)), count)
-    width = float(np.mean(top - values[:, 0])) + 1e-30
+    width = max(np.mean(top - values[:, 0]), _NARROWEST * points.var(axis=0).sum(), 1e-30)
     weights = np.exp((values - values[:, :1]) / width)
     return row_shares(as_graph(places, weights * (weights > 1e-3) * (values > 0), len(points)))
 
@@ -56,17 +67,10 @@ def conductance(codes: Sparse, parts: int, rng: Generator) -> float:
     return spectrum(codes, max(parts, 2), rng).conductance()
 
 
-def whitened_weight(plain_conductance: float, whitened_conductance: float) -> float:
-    return _weight(whitened_conductance / plain_conductance / _WHITENED_EVEN_AT, _WHITENED_STEEPNESS)
-
-
-def kernel_weight(expression_conductance: float, kernel_conductance: float) -> float:
-    return _weight(kernel_conductance / expression_conductance / _KERNEL_EVEN_AT, _KERNEL_STEEPNESS)
-
-
-def _weight(ratio: float, steepness: int) -> float:
+def whitened_weight(plain: Sparse, white: Sparse, parts: int, rng: Generator) -> float:
     """Weights near 0 or 1 are rounded, which keeps a needless view's edges out of the graph."""
-    return float(np.clip(1.1 / (1 + ratio**steepness) - 0.05, 0, 1))
+    ratio = conductance(white, parts, rng) / conductance(plain, parts, rng) / _WHITENED_EVEN_AT
+    return float(np.clip(1.1 / (1 + ratio**_WHITENED_STEEPNESS) - 0.05, 0, 1))
 
 
 def blend(first: Sparse, second: Sparse, weight: float) -> Sparse:

@@ -6,20 +6,27 @@ from typing import TypeVar
 import numpy as np
 from google.protobuf.message import DecodeError
 
-from fedsc.arrays import Floats, Ints
+from fedsc.arrays import Floats, Ints, Scaling
 from fedsc.errors import InputError
-from fedsc.federated.values import GlobalModel, SiteModel
+from fedsc.federated.values import GlobalModel, SiteModel, Trust, Verdict
 from fedsc.v1 import clustering_pb2 as pb
 
-_VERSION = 1
-_LARGEST = 1000
+_VERSION = 2
+_LARGEST = 1e7
+_MOST_WARNINGS, _LONGEST_WARNING = 20, 1000
 Payload = TypeVar("Payload", pb.Summary, pb.Assignment, pb.Result, pb.SavedLocal, pb.SavedModel)
 
 
-def encode_site_model(model: SiteModel) -> bytes:
-    return serialised(
-        pb.SavedModel(model=model_message(model.model), shares=model.shares, offset=model.offset)
+def encode_site_model(site: SiteModel) -> bytes:
+    message = pb.SavedModel(
+        model=model_message(site.model),
+        shares=site.shares,
+        offset=site.offset,
+        scaling=_scaling_message(site.scaling),
+        reach=None if site.reach is None else matrix_message(site.reach),
+        trust=trust_message(site.trust),
     )
+    return serialised(message, scaled=site.model.scaling is not None)
 
 
 def decode_site_model(data: bytes) -> SiteModel:
@@ -27,7 +34,49 @@ def decode_site_model(data: bytes) -> SiteModel:
     model = model_from(message.model)
     shares = optional_from(message.shares, model.n_clusters, "shares")
     require(shares is None or bool((shares >= 0).all()), "shares", "are negative")
-    return SiteModel(model, shares, optional_from(message.offset, len(model.axes), "offsets"))
+    reach = None
+    if message.HasField("reach"):
+        reach = matrix_from(message.reach, "reaches", rows=model.n_clusters, columns=2)
+        require(bool((reach > 0).all()), "reaches", "are not all positive")
+    return SiteModel(
+        model=model,
+        shares=shares,
+        offset=optional_from(message.offset, len(model.axes), "offsets"),
+        scaling=_scaling_from(message.scaling, model.n_features),
+        reach=reach,
+        trust=trust_from(message.trust),
+    )
+
+
+def trust_message(trust: Trust) -> pb.Trust | None:
+    if trust.verdict == Verdict.NONE:
+        return None
+    return pb.Trust(verdict=pb.Verdict.ValueType(trust.verdict), warnings=trust.warnings)
+
+
+def trust_from(message: pb.Trust) -> Trust:
+    """The warnings go into a site's log and terminal, so they must be short and printable."""
+    plain = all(text.isprintable() and len(text) <= _LONGEST_WARNING for text in message.warnings)
+    require(plain and len(message.warnings) <= _MOST_WARNINGS, "warnings", "are not plain sentences")
+    return Trust(verdict_from(message.verdict), tuple(message.warnings))
+
+
+def verdict_from(number: int) -> Verdict:
+    require(0 <= number < len(Verdict), "verdict's values", "are not known")
+    return Verdict(number)
+
+
+def _scaling_message(scaling: Scaling | None) -> pb.Scaling | None:
+    return None if scaling is None else pb.Scaling(shift=scaling.shift.tolist(), scale=scaling.scale.tolist())
+
+
+def _scaling_from(message: pb.Scaling, features: int) -> Scaling | None:
+    if not message.ByteSize():
+        return None
+    require(len(message.shift) == len(message.scale) == features, "scales", "have the wrong shape")
+    values = np.array([message.shift, message.scale])
+    require(bool(np.isfinite(values).all() and (values[1] > 0).all()), "scales", "are out of range")
+    return Scaling(*values)
 
 
 def model_message(model: GlobalModel) -> pb.Model:
@@ -39,6 +88,10 @@ def model_message(model: GlobalModel) -> pb.Model:
         directions=matrix_message(model.directions.reshape(-1, len(model.axes))),
         site_offsets=model.site_offsets,
         reassign=model.reassign,
+        scaling=_scaling_message(model.scaling),
+        gaps=model.gaps,
+        site_scales=model.site_scales,
+        retention=model.retention,
     )
 
 
@@ -53,10 +106,24 @@ def model_from(message: pb.Model) -> GlobalModel:
     directions = matrix_from(message.directions, "directions", columns=len(axes))
     require(len(directions) % count == 0, "directions", "are not the same number for each cluster")
     directions = directions.reshape(count, len(directions) // count, len(axes))
-    # Rows have unit length, so an honest model is small, and a small one cannot overflow.
+    # Placed rows are bounded, so an honest model is small, and a small one cannot overflow.
     largest = max(np.abs(part).max(initial=0) for part in (origin, axes, means, directions))
     require(largest <= _LARGEST, "model's values", "are out of range")
-    return GlobalModel(centres, origin, axes, means, directions, message.site_offsets, message.reassign)
+    retention = optional_from(message.retention, count, "retentions")
+    require(all(0 <= share <= 1 for share in message.retention), "retentions", "are out of range")
+    return GlobalModel(
+        centres=centres,
+        origin=origin,
+        axes=axes,
+        means=means,
+        directions=directions,
+        site_offsets=message.site_offsets,
+        reassign=message.reassign,
+        scaling=_scaling_from(message.scaling, features),
+        gaps=message.gaps,
+        site_scales=message.site_scales,
+        retention=retention,
+    )
 
 
 def optional_from(values: Sequence[float], size: int, what: str) -> Floats | None:
@@ -92,8 +159,9 @@ def indices_from(values: Iterable[int], end: int, what: str, *, least: int = 0) 
     return indices.astype(np.int32)
 
 
-def serialised(message: Payload) -> bytes:
-    message.version = _VERSION
+def serialised(message: Payload, *, scaled: bool) -> bytes:
+    """Release 0.1 reads all that speaks of unit-length rows. It would misread what is `scaled`."""
+    message.version = _VERSION if scaled else 1
     return message.SerializeToString(deterministic=True)
 
 
@@ -106,7 +174,7 @@ def parsed(kind: type[Payload], data: bytes, what: str) -> Payload:
         raise InputError(
             f"The {what} has format version {message.version}, from a newer fedsc. Upgrade fedsc."
         )
-    require(message.version == _VERSION, f"contents of the {what}", "carry no format version")
+    require(message.version > 0, f"contents of the {what}", "carry no format version")
     return message
 
 

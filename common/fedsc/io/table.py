@@ -8,7 +8,8 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
-from fedsc.arrays import Floats, Ints, Rows
+from fedsc.arrays import Ints, Rows
+from fedsc.arrays import Scaling as Scaling
 from fedsc.errors import InputError
 from fedsc.io.options import DEFAULTS, ReadOptions
 from fedsc.words import counted, listed, quoted
@@ -33,14 +34,6 @@ class RowNumbers(Sequence[str]):
     def __getitem__(self, index: int | slice) -> str | list[str]:
         chosen = range(self.size)[index]
         return [str(number) for number in chosen] if isinstance(chosen, range) else str(chosen)
-
-
-@dataclass(frozen=True, eq=False)
-class Scaling:
-    """What a recipe subtracted from each feature, and what it then divided by."""
-
-    shift: Floats
-    scale: Floats
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -51,6 +52,13 @@ class Clustering(Kind, frozen=True):
     @classmethod
     def decode(cls, message: job_pb2.Task) -> Self:
         return checked(cls, **given_in(message.clustering, method="", affinity=""))
+
+    def check(self, task: Task, seed: int = 0) -> None:
+        try:
+            recipe = task.recipe()
+        except InputError:
+            return  # A recipe that this release does not know is for the sites to judge.
+        replace(self.local_settings(), recipe=recipe.kind)
 
     def cost(self) -> Cost:
         return Cost(per_job=False, method=self.method, epsilon=self.epsilon, delta=self.delta)

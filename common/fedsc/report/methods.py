@@ -60,7 +60,7 @@ def methods_paragraph(record: JobRecord) -> str:
         f"The coordinator grouped {counted(sum(map(len, result.labels.values())), 'local cluster')} into "
         f"{counted(result.n_clusters, 'cluster')} ({choice}; seed {record.central.seed}), "
         f"and each row took the label of {source}.",
-        *(["Each site's offset was estimated and removed."] if result.model.site_offsets else []),
+        *(result.diagnostics.choices or ["Each site's offset was removed."] * result.model.site_offsets),
         f"Software: {', '.join(f'{name} {number}' for name, number in software.items())}.",
     ]
     return " ".join(sentences)

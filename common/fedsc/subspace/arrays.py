@@ -70,3 +70,10 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
     distances += np.einsum("ij,ij->i", first, first)[:, None]
     distances += np.einsum("ij,ij->i", second, second)
     return np.maximum(distances, 0, out=distances)
+
+
+def squared_lengths(points: Any) -> Floats:
+    """Of each point. They may be sparse."""
+    return np.asarray(
+        points.power(2).sum(axis=1) if sparse.issparse(points) else np.einsum("ij,ij->i", points, points)
+    )

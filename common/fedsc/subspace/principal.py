@@ -27,6 +27,12 @@ def principal_axes(points: Floats, count: int, rng: Generator) -> tuple[Floats, 
     return axes.astype(np.float32), squares
 
 
+def principal_scores(points: Floats, count: int, rng: Generator) -> Floats:
+    """The centred points along up to `count` principal axes."""
+    centred = points - points.mean(axis=0)
+    return centred @ principal_axes(centred, count, rng)[0].T
+
+
 def _orthonormal(block: Floats) -> Floats:
     """A basis of the columns' span, from their small Gram matrix: several times faster than QR."""
     block = block.astype(float)
@@ -40,3 +46,21 @@ def whitening(variances: Floats, n_axes: int) -> Floats:
     level = variances[min(n_axes, len(variances) // 2)]
     factors: Floats = (level + variances[-1]) / (level + variances)
     return factors
+
+
+def principal_coordinates(gram: Floats, count: int, rng: Generator) -> tuple[Floats, Floats]:
+    """From their Gram matrix: centred points along up to `count` principal axes, and each axis's squares."""
+    middle = gram.mean(axis=0)
+    centred = gram - middle
+    centred -= (middle - middle.mean())[:, None]
+    if len(gram) > 2 * count:
+        basis = rng.standard_normal((len(gram), count + 10), np.float32)
+        for _ in range(_POWER_STEPS + 1):
+            basis = _orthonormal(centred @ basis)
+        squares, vectors = np.linalg.eigh((basis.T @ (centred @ basis)).astype(float))
+        vectors = basis @ vectors.astype(np.float32)
+    else:
+        squares, vectors = np.linalg.eigh(centred)
+    squares = np.maximum(squares[::-1][:count], 1e-30).astype(float)
+    kept = int(np.sum(squares > _NEGLIGIBLE * squares[0]))
+    return (vectors[:, ::-1][:, :kept] * np.sqrt(squares[:kept])).astype(np.float32), squares[:kept]

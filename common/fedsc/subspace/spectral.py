@@ -14,6 +14,8 @@ from fedsc.subspace.kmeans import kmeans
 
 log = logging.getLogger(__name__)
 
+#: A border with less conductance than this is as good as none.
+CLEAN = 0.003
 # The block solver wins once a graph has this many times more nodes than the block has vectors.
 _DENSE_RATIO = 6
 # Spare vectors in the block: they cost time a pass, and save passes.

@@ -307,11 +307,16 @@ class Findings(_message.Message):
     QUALITY_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     SECONDS_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    CHOICES_FIELD_NUMBER: _builtins.int
+    CONFINED_FIELD_NUMBER: _builtins.int
     n_clusters: _builtins.int
     quality: _builtins.float
     """From 0 (no cluster structure) to 1."""
     seconds: _builtins.float
     """How long the central step took."""
+    verdict: _builtins.str
+    """"sound", "doubtful" or "do not rely". Empty for a result of release 0.1."""
     @_builtins.property
     def evidence(self) -> _containers.RepeatedCompositeFieldContainer[Global___Findings.Evidence]:
         """Candidates for the number of clusters, strongest first."""
@@ -322,6 +327,14 @@ class Findings(_message.Message):
 
     @_builtins.property
     def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the method chose, in plain sentences."""
+
+    @_builtins.property
+    def confined(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The clusters that many of the sites lack."""
+
     def __init__(
         self,
         *,
@@ -331,10 +344,13 @@ class Findings(_message.Message):
         quality: _builtins.float = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         seconds: _builtins.float = ...,
+        verdict: _builtins.str = ...,
+        choices: _abc.Iterable[_builtins.str] | None = ...,
+        confined: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["evidence", b"evidence", "n_clusters", b"n_clusters", "quality", b"quality", "seconds", b"seconds", "stability", b"stability", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "confined", b"confined", "evidence", b"evidence", "n_clusters", b"n_clusters", "quality", b"quality", "seconds", b"seconds", "stability", b"stability", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

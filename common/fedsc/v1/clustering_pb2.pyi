@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,6 +18,49 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
+
+class _Geometry:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _GeometryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Geometry.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    GEOMETRY_DIRECTIONS: _Geometry.ValueType  # 0
+    GEOMETRY_LENGTHS: _Geometry.ValueType  # 1
+    GEOMETRY_TABLE: _Geometry.ValueType  # 2
+    """Vectors are means in the features' own units."""
+    GEOMETRY_MEETING: _Geometry.ValueType  # 3
+    GEOMETRY_MIRRORED: _Geometry.ValueType  # 4
+
+class Geometry(_Geometry, metaclass=_GeometryEnumTypeWrapper):
+    """What makes two rows alike, as a site found it."""
+
+GEOMETRY_DIRECTIONS: Geometry.ValueType  # 0
+GEOMETRY_LENGTHS: Geometry.ValueType  # 1
+GEOMETRY_TABLE: Geometry.ValueType  # 2
+"""Vectors are means in the features' own units."""
+GEOMETRY_MEETING: Geometry.ValueType  # 3
+GEOMETRY_MIRRORED: Geometry.ValueType  # 4
+Global___Geometry: _TypeAlias = Geometry  # noqa: Y015
+
+class _Verdict:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _VerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Verdict.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    VERDICT_UNSPECIFIED: _Verdict.ValueType  # 0
+    VERDICT_SOUND: _Verdict.ValueType  # 1
+    VERDICT_DOUBTFUL: _Verdict.ValueType  # 2
+    VERDICT_DO_NOT_RELY: _Verdict.ValueType  # 3
+
+class Verdict(_Verdict, metaclass=_VerdictEnumTypeWrapper): ...
+
+VERDICT_UNSPECIFIED: Verdict.ValueType  # 0
+VERDICT_SOUND: Verdict.ValueType  # 1
+VERDICT_DOUBTFUL: Verdict.ValueType  # 2
+VERDICT_DO_NOT_RELY: Verdict.ValueType  # 3
+Global___Verdict: _TypeAlias = Verdict  # noqa: Y015
 
 @_typing.final
 class Matrix(_message.Message):
@@ -47,6 +91,87 @@ class Matrix(_message.Message):
 Global___Matrix: _TypeAlias = Matrix  # noqa: Y015
 
 @_typing.final
+class Moments(_message.Message):
+    """For each feature, over the rows of all uploaded local clusters. A count of 0 is a feature that is lacking."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    COUNTS_FIELD_NUMBER: _builtins.int
+    MEANS_FIELD_NUMBER: _builtins.int
+    DEVIATIONS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def means(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def deviations(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        counts: _abc.Iterable[_builtins.int] | None = ...,
+        means: _abc.Iterable[_builtins.float] | None = ...,
+        deviations: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "deviations", b"deviations", "means", b"means"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Moments: _TypeAlias = Moments  # noqa: Y015
+
+@_typing.final
+class Scaling(_message.Message):
+    """What is subtracted from each feature, and what it is then divided by."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SHIFT_FIELD_NUMBER: _builtins.int
+    SCALE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def shift(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    @_builtins.property
+    def scale(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        shift: _abc.Iterable[_builtins.float] | None = ...,
+        scale: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["scale", b"scale", "shift", b"shift"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Scaling: _TypeAlias = Scaling  # noqa: Y015
+
+@_typing.final
+class Trust(_message.Message):
+    """The verdict as a site is told it. It names no site."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERDICT_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    verdict: Global___Verdict.ValueType
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        verdict: Global___Verdict.ValueType = ...,
+        warnings: _abc.Iterable[_builtins.str] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Trust: _TypeAlias = Trust  # noqa: Y015
+
+@_typing.final
 class Summary(_message.Message):
     """All that a site uploads. A site that is too small sends one with no vectors."""
 
@@ -59,12 +184,17 @@ class Summary(_message.Message):
     LINKS_FIELD_NUMBER: _builtins.int
     LINK_WEIGHTS_FIELD_NUMBER: _builtins.int
     NOISE_FIELD_NUMBER: _builtins.int
+    GEOMETRY_FIELD_NUMBER: _builtins.int
+    LOG_LENGTHS_FIELD_NUMBER: _builtins.int
+    MOMENTS_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1."""
+    """The version of this format: 2 for a table, else 1."""
     noise: _builtins.float
     """In a differentially private summary, the standard deviation of the noise on each size; else 0.
     It follows from the job's epsilon and delta alone.
     """
+    geometry: Global___Geometry.ValueType
     @_builtins.property
     def vectors(self) -> Global___Matrix:
         """Vectors sampled from the subspaces of the site's local clusters (their centres, for kfed)."""
@@ -87,6 +217,18 @@ class Summary(_message.Message):
     def link_weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For each link, the share of the first cluster's edges that lead to the second."""
 
+    @_builtins.property
+    def log_lengths(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """The logarithm of the typical length of each local cluster's rows. It may be empty."""
+
+    @_builtins.property
+    def moments(self) -> Global___Moments:
+        """Under the recipes table and counts."""
+
+    @_builtins.property
+    def gaps(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """In a table, the places among the vectors' values that stand for no mean, since too few were observed."""
+
     def __init__(
         self,
         *,
@@ -97,10 +239,14 @@ class Summary(_message.Message):
         links: _abc.Iterable[_builtins.int] | None = ...,
         link_weights: _abc.Iterable[_builtins.float] | None = ...,
         noise: _builtins.float = ...,
+        geometry: Global___Geometry.ValueType = ...,
+        log_lengths: _abc.Iterable[_builtins.float] | None = ...,
+        moments: Global___Moments | None = ...,
+        gaps: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["vectors", b"vectors"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["moments", b"moments", "vectors", b"vectors"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["link_weights", b"link_weights", "links", b"links", "noise", b"noise", "owners", b"owners", "sizes", b"sizes", "vectors", b"vectors", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gaps", b"gaps", "geometry", b"geometry", "link_weights", b"link_weights", "links", b"links", "log_lengths", b"log_lengths", "moments", b"moments", "noise", b"noise", "owners", b"owners", "sizes", b"sizes", "vectors", b"vectors", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -119,17 +265,25 @@ class Model(_message.Message):
     DIRECTIONS_FIELD_NUMBER: _builtins.int
     SITE_OFFSETS_FIELD_NUMBER: _builtins.int
     REASSIGN_FIELD_NUMBER: _builtins.int
+    SCALING_FIELD_NUMBER: _builtins.int
+    GAPS_FIELD_NUMBER: _builtins.int
+    SITE_SCALES_FIELD_NUMBER: _builtins.int
+    RETENTION_FIELD_NUMBER: _builtins.int
     site_offsets: _builtins.bool
     """Whether sites were found to have offsets of their own."""
     reassign: _builtins.bool
     """Whether each row goes to its nearest subspace, or follows its local cluster."""
+    gaps: _builtins.bool
+    """Whether rows may have missing cells."""
+    site_scales: _builtins.bool
+    """Whether each site standardises its rows by its own means and deviations."""
     @_builtins.property
     def centres(self) -> Global___Matrix:
-        """Each cluster's typical row, at unit length."""
+        """Each cluster's typical row, at unit length or after scaling."""
 
     @_builtins.property
     def origin(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """A unit-length row has the coordinates (row - origin) * axes^T."""
+        """Such a row has the coordinates (row - origin) * axes^T."""
 
     @_builtins.property
     def axes(self) -> Global___Matrix: ...
@@ -141,6 +295,16 @@ class Model(_message.Message):
     def directions(self) -> Global___Matrix:
         """The directions of each cluster's subspace, the same number for each, cluster after cluster."""
 
+    @_builtins.property
+    def scaling(self) -> Global___Scaling:
+        """What is done to a row first. Without it, the row is scaled to unit length.
+        A payload whose model has one is of version 2, so that release 0.1 refuses it.
+        """
+
+    @_builtins.property
+    def retention(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each cluster, the share of it that stays together when the job is redone. It may be empty."""
+
     def __init__(
         self,
         *,
@@ -151,10 +315,14 @@ class Model(_message.Message):
         directions: Global___Matrix | None = ...,
         site_offsets: _builtins.bool = ...,
         reassign: _builtins.bool = ...,
+        scaling: Global___Scaling | None = ...,
+        gaps: _builtins.bool = ...,
+        site_scales: _builtins.bool = ...,
+        retention: _abc.Iterable[_builtins.float] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means", "scaling", b"scaling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means", "origin", b"origin", "reassign", b"reassign", "site_offsets", b"site_offsets"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "gaps", b"gaps", "means", b"means", "origin", b"origin", "reassign", b"reassign", "retention", b"retention", "scaling", b"scaling", "site_offsets", b"site_offsets", "site_scales", b"site_scales"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -170,8 +338,9 @@ class Assignment(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     LABELS_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
+    TRUST_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1."""
+    """The version of this format: 1 or 2."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
@@ -182,6 +351,8 @@ class Assignment(_message.Message):
     def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The site's offset along the model's axes; empty if the coordinator found none."""
 
+    @_builtins.property
+    def trust(self) -> Global___Trust: ...
     def __init__(
         self,
         *,
@@ -189,10 +360,11 @@ class Assignment(_message.Message):
         model: Global___Model | None = ...,
         labels: _abc.Iterable[_builtins.int] | None = ...,
         offset: _abc.Iterable[_builtins.float] | None = ...,
+        trust: Global___Trust | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "trust", b"trust"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "model", b"model", "offset", b"offset", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "model", b"model", "offset", b"offset", "trust", b"trust", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -212,6 +384,7 @@ class Result(_message.Message):
         LABELS_FIELD_NUMBER: _builtins.int
         COUNTS_FIELD_NUMBER: _builtins.int
         OFFSET_FIELD_NUMBER: _builtins.int
+        TRUST_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         @_builtins.property
         def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -225,6 +398,10 @@ class Result(_message.Message):
         def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
             """The site's offset along the model's axes; empty if it has none."""
 
+        @_builtins.property
+        def trust(self) -> Global___Trust:
+            """Set if the site does not fit the others: what it is told in place of the result's trust."""
+
         def __init__(
             self,
             *,
@@ -232,10 +409,11 @@ class Result(_message.Message):
             labels: _abc.Iterable[_builtins.int] | None = ...,
             counts: _abc.Iterable[_builtins.int] | None = ...,
             offset: _abc.Iterable[_builtins.float] | None = ...,
+            trust: Global___Trust | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["trust", b"trust"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "labels", b"labels", "name", b"name", "offset", b"offset"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "labels", b"labels", "name", b"name", "offset", b"offset", "trust", b"trust"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -267,10 +445,15 @@ class Result(_message.Message):
     QUALITY_FIELD_NUMBER: _builtins.int
     WARNINGS_FIELD_NUMBER: _builtins.int
     AFFINITY_FIELD_NUMBER: _builtins.int
+    VERDICT_FIELD_NUMBER: _builtins.int
+    CHOICES_FIELD_NUMBER: _builtins.int
+    CONFINED_FIELD_NUMBER: _builtins.int
+    TRUST_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1."""
+    """The version of this format: 1 or 2."""
     quality: _builtins.float
     """From 0 (no cluster structure) to 1."""
+    verdict: Global___Verdict.ValueType
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
@@ -291,6 +474,16 @@ class Result(_message.Message):
     def affinity(self) -> Global___Matrix:
         """Clusters x clusters: the share of each cluster's links that lead to each other cluster."""
 
+    @_builtins.property
+    def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What the method chose, in plain sentences."""
+
+    @_builtins.property
+    def confined(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The clusters that many of the sites lack."""
+
+    @_builtins.property
+    def trust(self) -> Global___Trust: ...
     def __init__(
         self,
         *,
@@ -302,10 +495,14 @@ class Result(_message.Message):
         quality: _builtins.float = ...,
         warnings: _abc.Iterable[_builtins.str] | None = ...,
         affinity: Global___Matrix | None = ...,
+        verdict: Global___Verdict.ValueType = ...,
+        choices: _abc.Iterable[_builtins.str] | None = ...,
+        confined: _abc.Iterable[_builtins.int] | None = ...,
+        trust: Global___Trust | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "model", b"model", "trust", b"trust"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "evidence", b"evidence", "model", b"model", "quality", b"quality", "sites", b"sites", "stability", b"stability", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "choices", b"choices", "confined", b"confined", "evidence", b"evidence", "model", b"model", "quality", b"quality", "sites", b"sites", "stability", b"stability", "trust", b"trust", "verdict", b"verdict", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -322,7 +519,7 @@ class SavedLocal(_message.Message):
     SUMMARY_FIELD_NUMBER: _builtins.int
     HELD_BACK_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1."""
+    """The version of this format: 1 or 2."""
     held_back: _builtins.int
     """How many local clusters were left out of the summary, for being too near to one row."""
     @_builtins.property
@@ -357,8 +554,11 @@ class SavedModel(_message.Message):
     MODEL_FIELD_NUMBER: _builtins.int
     SHARES_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
+    SCALING_FIELD_NUMBER: _builtins.int
+    REACH_FIELD_NUMBER: _builtins.int
+    TRUST_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1."""
+    """The version of this format: 1 or 2."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property
@@ -369,6 +569,16 @@ class SavedModel(_message.Message):
     def offset(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """The site's offset along the model's axes; empty if it has none."""
 
+    @_builtins.property
+    def scaling(self) -> Global___Scaling:
+        """The site's own, in place of the model's."""
+
+    @_builtins.property
+    def reach(self) -> Global___Matrix:
+        """Clusters x 2: the squared distances from a cluster's subspace and centre past which a row does not fit."""
+
+    @_builtins.property
+    def trust(self) -> Global___Trust: ...
     def __init__(
         self,
         *,
@@ -376,10 +586,13 @@ class SavedModel(_message.Message):
         model: Global___Model | None = ...,
         shares: _abc.Iterable[_builtins.float] | None = ...,
         offset: _abc.Iterable[_builtins.float] | None = ...,
+        scaling: Global___Scaling | None = ...,
+        reach: Global___Matrix | None = ...,
+        trust: Global___Trust | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "reach", b"reach", "scaling", b"scaling", "trust", b"trust"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "offset", b"offset", "shares", b"shares", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "offset", b"offset", "reach", b"reach", "scaling", b"scaling", "shares", b"shares", "trust", b"trust", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

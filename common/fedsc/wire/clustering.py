@@ -4,10 +4,13 @@ import numpy as np
 
 from fedsc.federated.values import (
     Diagnostics,
+    Geometry,
     GlobalResult,
     LocalResult,
+    Moments,
     SiteAssignment,
     SiteSummary,
+    Trust,
 )
 from fedsc.io import model_codec as codec
 from fedsc.v1 import clustering_pb2 as pb
@@ -15,7 +18,7 @@ from fedsc.v1.admin_pb2 import Findings
 
 
 def encode_summary(summary: SiteSummary) -> bytes:
-    return codec.serialised(_summary_message(summary))
+    return codec.serialised(_summary_message(summary), scaled=summary.geometry == Geometry.TABLE)
 
 
 def decode_summary(data: bytes) -> SiteSummary:
@@ -23,21 +26,33 @@ def decode_summary(data: bytes) -> SiteSummary:
 
 
 def encode_assignment(assignment: SiteAssignment) -> bytes:
-    model, offset = codec.model_message(assignment.model), assignment.offset
-    return codec.serialised(pb.Assignment(model=model, labels=assignment.labels.tolist(), offset=offset))
+    message = pb.Assignment(
+        model=codec.model_message(assignment.model),
+        labels=assignment.labels.tolist(),
+        offset=assignment.offset,
+        trust=codec.trust_message(assignment.trust),
+    )
+    return codec.serialised(message, scaled=assignment.model.scaling is not None)
 
 
 def decode_assignment(data: bytes) -> SiteAssignment:
     message = codec.parsed(pb.Assignment, data, "assignment")
     model = codec.model_from(message.model)
     labels = codec.indices_from(message.labels, model.n_clusters, "labels")
-    return SiteAssignment(model, labels, codec.optional_from(message.offset, len(model.axes), "offsets"))
+    offset = codec.optional_from(message.offset, len(model.axes), "offsets")
+    return SiteAssignment(model, labels, offset, codec.trust_from(message.trust))
 
 
 def encode_result(result: GlobalResult) -> bytes:
     found = result.diagnostics
     sites = [
-        pb.Result.Site(name=name, labels=own.tolist(), counts=counts, offset=result.offsets.get(name))
+        pb.Result.Site(
+            name=name,
+            labels=own.tolist(),
+            counts=counts,
+            offset=result.offsets.get(name),
+            trust=codec.trust_message(result.misfits.get(name, Trust())),
+        )
         for (name, own), counts in zip(result.labels.items(), result.counts.tolist(), strict=True)
     ]
     message = pb.Result(
@@ -50,8 +65,12 @@ def encode_result(result: GlobalResult) -> bytes:
         quality=found.quality,
         warnings=found.warnings,
         affinity=codec.matrix_message(found.affinity),
+        verdict=pb.Verdict.ValueType(found.verdict),
+        choices=found.choices,
+        confined=found.confined,
+        trust=codec.trust_message(result.trust),
     )
-    return codec.serialised(message)
+    return codec.serialised(message, scaled=result.model.scaling is not None)
 
 
 def decode_result(data: bytes) -> GlobalResult:
@@ -66,6 +85,9 @@ def decode_result(data: bytes) -> GlobalResult:
         quality=message.quality,
         warnings=tuple(message.warnings),
         affinity=codec.matrix_from(message.affinity, "affinities", rows=count, columns=count),
+        verdict=codec.verdict_from(message.verdict),
+        choices=tuple(message.choices),
+        confined=tuple(codec.indices_from(message.confined, count, "confined clusters").tolist()),
     )
     labels = {site.name: codec.indices_from(site.labels, count, "labels") for site in message.sites}
     counts = np.array([site.counts for site in message.sites], np.int64).reshape(-1, count)
@@ -74,7 +96,8 @@ def decode_result(data: bytes) -> GlobalResult:
         for site in message.sites
         if site.offset
     }
-    return GlobalResult(model, labels, counts, diagnostics, offsets)
+    misfits = {site.name: codec.trust_from(site.trust) for site in message.sites if site.HasField("trust")}
+    return GlobalResult(model, labels, counts, diagnostics, offsets, codec.trust_from(message.trust), misfits)
 
 
 def encode_findings(result: GlobalResult, seconds: float) -> bytes:
@@ -86,14 +109,16 @@ def encode_findings(result: GlobalResult, seconds: float) -> bytes:
         quality=found.quality,
         warnings=found.warnings,
         seconds=seconds,
+        verdict=str(found.verdict) if found.verdict else "",
+        choices=found.choices,
+        confined=found.confined,
     ).SerializeToString()
 
 
 def encode_local(local: LocalResult) -> bytes:
     summary = _summary_message(local.summary)
-    return codec.serialised(
-        pb.SavedLocal(clusters=local.clusters.tolist(), summary=summary, held_back=local.held_back)
-    )
+    message = pb.SavedLocal(clusters=local.clusters.tolist(), summary=summary, held_back=local.held_back)
+    return codec.serialised(message, scaled=local.summary.geometry == Geometry.TABLE)
 
 
 def decode_local(data: bytes) -> LocalResult:
@@ -104,14 +129,34 @@ def decode_local(data: bytes) -> LocalResult:
 
 
 def _summary_message(summary: SiteSummary) -> pb.Summary:
+    gaps = np.isnan(summary.vectors)
     return pb.Summary(
-        vectors=codec.matrix_message(summary.vectors),
+        vectors=codec.matrix_message(np.where(gaps, 0, summary.vectors)),
         owners=summary.owners.tolist(),
         sizes=summary.sizes.tolist(),
         links=summary.links.ravel().tolist(),
         link_weights=summary.link_weights.tolist(),
         noise=summary.noise,
+        geometry=pb.Geometry.ValueType(summary.geometry),
+        log_lengths=summary.log_lengths,
+        moments=None if summary.moments is None else _moments_message(summary.moments),
+        gaps=np.flatnonzero(gaps).tolist(),
     )
+
+
+def _moments_message(moments: Moments) -> pb.Moments:
+    return pb.Moments(
+        counts=moments.counts.tolist(), means=moments.means.tolist(), deviations=moments.deviations.tolist()
+    )
+
+
+def _moments(message: pb.Moments, features: int) -> Moments:
+    parts = message.counts, message.means, message.deviations
+    codec.require(all(len(part) == features for part in parts), "moments", "are not one a feature")
+    counts, means, deviations = (np.fromiter(part, float) for part in parts)
+    sound = np.isfinite(means) & np.isfinite(deviations) & (deviations >= 0)
+    codec.require(bool(sound.all()), "moments", "are out of range")
+    return Moments(counts.astype(np.int64), means, deviations**2)
 
 
 def _summary(message: pb.Summary) -> SiteSummary:
@@ -134,4 +179,22 @@ def _summary(message: pb.Summary) -> SiteSummary:
     sizes = codec.indices_from(message.sizes, 2**31, "sizes", least=1)
     codec.require(0 <= message.noise < np.inf, "noise's values", "are negative or not finite")
     links = codec.indices_from(message.links, count, "links").reshape(-1, 2)
-    return SiteSummary(vectors, owners, sizes, links, weights, message.noise)
+    codec.require(0 <= message.geometry < len(Geometry), "geometry's values", "are not known")
+    geometry, log_lengths = Geometry(message.geometry), np.array(message.log_lengths)
+    codec.require(len(log_lengths) in (0, count), "lengths", "are not one a local cluster")
+    codec.require(bool((np.abs(log_lengths) < 1000).all()), "lengths", "are out of range")
+    moments = _moments(message.moments, vectors.shape[1]) if message.HasField("moments") else None
+    if geometry == Geometry.TABLE:
+        codec.require(moments is not None or not count, "moments", "are missing")
+        vectors.flat[codec.indices_from(message.gaps, vectors.size, "gaps")] = np.nan
+    return SiteSummary(
+        vectors,
+        owners,
+        sizes,
+        links,
+        weights,
+        message.noise,
+        geometry,
+        log_lengths if len(log_lengths) else None,
+        moments,
+    )

@@ -1,65 +1,79 @@
 """The default method at the coordinator."""
 
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Ints, Sparse
-from fedsc.federated.default import flats
-from fedsc.federated.default.joining import WHITENED_AXES, Joining
-from fedsc.federated.default.nodes import gather
-from fedsc.federated.default.offsets import site_offsets
-from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen, space_of
+from fedsc.arrays import Floats, Mask
+from fedsc.federated.default import angles, choice, flats, misfits
+from fedsc.federated.default.cuts import cut
+from fedsc.federated.default.joining import WHITENED_AXES, Joiner
+from fedsc.federated.default.layout import Layout, lay_out
+from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen
 from fedsc.federated.quality import structure
 from fedsc.federated.uploads import Uploads
-from fedsc.resources import parallel_map
-from fedsc.subspace.blocks import cut_and_merge, likelihood
-from fedsc.subspace.spectral import spectrum
+from fedsc.federated.values import Geometry
 
-# Candidates are cut into this many times K pieces before they are merged. More of them cost time.
-_OVERCUTS = (1, 1.2, 1.2, 1.5, 1.5, 2, 2, 3, 3)
-_QUICK_OVERCUTS = (1.5,)
 # When K is given, evidence is still gathered up to twice that, or this many.
 _FEWEST_WEIGHED = 30
+_LINKED = (
+    "Each site holds few of the clusters, so the links between a site's own local clusters were followed."
+)
+_WHITENED = "The strongest axes were whitened, since they vary more within clusters than between them."
+
+
+@dataclass(frozen=True, eq=False)
+class _Weighed:
+    layout: Layout
+    joiner: Joiner
+    evidence: Floats
 
 
 def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
-    """Remove the sites' offsets, join the local clusters in one graph, and cut it."""
+    """Lay the local clusters out on one scale, join them in graphs, and cut those."""
+    most = max(2 * count, _FEWEST_WEIGHED) if count else MOST_CLUSTERS
     if flats.prevail(uploads):
         return flats.group(uploads, count, rng)
-    space = space_of(uploads.firsts, rng, affine=True)
-    nodes = gather(uploads, space.coordinates(uploads.firsts), count or 1, rng)
-    present, sites = np.unique(nodes.sites, return_inverse=True)
-    points, offsets = nodes.points, None
-    if (shifts := site_offsets(points, sites, rng.spawn(1)[0])) is not None:
-        offsets = np.zeros((len(uploads.names), points.shape[1]), np.float32)
-        offsets[present] = shifts
-        points = points - shifts[sites]
+    if uploads.geometry == Geometry.MEETING:
+        return angles.group_meeting(uploads, count, most, rng)
+    if uploads.geometry == Geometry.MIRRORED and (found := angles.group_mirrored(uploads, count, most, rng)):
+        return found
 
-    joining = Joining(points, sites, nodes.links, rng)
-    evidence = joining.evidence(max(2 * count, _FEWEST_WEIGHED) if count else MOST_CLUSTERS, rng)
-    count = count or chosen(evidence)
-    graph, whitened = joining.graph(count, rng)
+    def weighed(heeded: Mask) -> _Weighed:
+        layout = lay_out(uploads, heeded, count, rng)
+        joiner = Joiner(layout.nodes, rng)
+        return _Weighed(
+            layout, joiner, choice.evidence_for(joiner, choice.most_clusters(most, len(layout.sites)), rng)
+        )
+
+    odd = misfits.in_other_units(uploads)
+    odd &= np.count_nonzero(~odd[uploads.sites]) >= (count or 1)
+    used = weighed(~odd)
+    far = misfits.far_from_others(uploads, used.layout, rng)
+    if far.any() and np.count_nonzero(~(odd | far)[uploads.sites]) >= (count or 1):
+        # A site with classes of its own looks the same. It stays in if they make up the K that is wanted.
+        without = weighed(~(odd | far))
+        if count is not None and not chosen(without.evidence) < count == chosen(used.evidence):
+            used = without
+    return replace(
+        _grouping(used, count or chosen(used.evidence), rng), misfits=tuple(np.flatnonzero(odd | far))
+    )
+
+
+def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
+    layout, joining = weighed.layout, weighed.joiner.joining(count, rng)
+    labels, regroup = cut(joining, count, rng)
     return Grouping(
-        space=space,
-        nodes=nodes.of_cluster,
-        labels=_cut(graph, _OVERCUTS, count, rng),
-        graph=graph,
-        regroup=lambda kept, count, rng: _cut(graph[kept][:, kept], _QUICK_OVERCUTS, count, rng),
-        quality=structure(points, count, rng, affine=True),
-        evidence=evidence,
-        offsets=offsets,
-        whitened_axes=WHITENED_AXES if whitened else None,
+        space=layout.space,
+        nodes=layout.nodes.of_cluster,
+        labels=labels,
+        graph=joining.graph,
+        regroup=regroup,
+        quality=structure(layout.nodes.points, count, rng, affine=True),
+        evidence=weighed.evidence,
+        scale=layout.scale,
+        offsets=layout.offsets,
+        whitened_axes=WHITENED_AXES if joining.whitened else None,
+        choices=(*layout.words, *[_WHITENED] * joining.whitened, *[_LINKED] * (joining.linked is not None)),
     )
-
-
-def _cut(graph: Sparse, overcuts: tuple[float, ...], count: int, rng: Generator) -> Ints:
-    most = max(count, graph.shape[0] // 2)
-    pieces = [min(int(np.ceil(factor * count)), most) for factor in overcuts]
-    found = spectrum(graph, max(pieces), rng)
-    tasks = zip(pieces, rng.spawn(len(pieces)), strict=True)
-    candidates = parallel_map(
-        lambda task: cut_and_merge(graph, found, task[0], count, task[1]), tasks, count=len(pieces)
-    )
-    return max(candidates, key=partial(likelihood, graph))

@@ -5,48 +5,56 @@ noise. So the gap only adds to the modularity that a cut into K parts would have
 """
 
 import numpy as np
+from numpy.random import Generator
 from scipy.special import softmax
 
-from fedsc.arrays import Floats
-from fedsc.subspace.spectral import Spectrum
+from fedsc.arrays import Floats, Sparse
+from fedsc.federated.default.joining import Joiner
+from fedsc.federated.grouping import chosen
+from fedsc.subspace.spectral import CLEAN, Spectrum, spectrum
 
 # Higher resolutions favour more clusters.
-_RESOLUTION = 0.7
-_FIRST_RESOLUTION = 0.4
+_RESOLUTION = 0.5
 # Gaps narrow as K grows, so they are weighted by this times its root.
-_GAP_WEIGHT = 0.63
-# Real classes seldom end at one sharp gap: the gaps on either side count for this much.
-_NEXT_GAPS = 0.5
-# A gap in the links by distance means clumps with empty space between them. Two or three such
-# clumps are often families of classes, so they count for less.
-_CLUMP_WEIGHT = 0.3
-_CLUMP_FLOOR = 0.003
+_GAP_WEIGHT = 0.6
+# The weight of clumps with empty space between them.
+_CLUMP_WEIGHT = 0.2
 # Scores that differ by this much differ in evidence by a factor of e.
 _TEMPERATURE = 0.05
+_FIRST_GUESS = 10
+_LINKED = 0.7
 
 
-def first_guess(found: Spectrum) -> int:
-    """A K of about the right size, with which to weigh the views."""
-    return max(2, int(np.argmax(_modularity(found, _FIRST_RESOLUTION))) + 1)
+def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
+    """For K = 1, 2, ... `most`: shares that add up to 1. The views depend on K, so it is guessed first."""
+    first = joiner.joining(min(_FIRST_GUESS, most), rng)
+    clumps = spectrum(first.position, min(most, 3 * _FIRST_GUESS) + 1, rng)
+    guess = chosen(evidence(first.graph, min(most, 5 * _FIRST_GUESS), rng, clumps, first.linked is not None))
+    second = joiner.joining(guess, rng)
+    return evidence(second.graph, most, rng, clumps, second.linked is not None)
 
 
-def evidence(found: Spectrum, by_distance: Spectrum) -> Floats:
-    """For K = 1, 2, ...: shares that add up to 1. K = 1 is left to the warning about structure."""
+def evidence(
+    graph: Sparse, most: int, rng: Generator, clumps: Spectrum | None = None, linked: bool = False
+) -> Floats:
+    """K = 1 is left to the warning about structure."""
+    found = spectrum(graph, most + 1, rng)
     gaps = found.gaps()
     counts = np.arange(1, len(gaps) + 1)
-    wide = np.convolve(gaps, [_NEXT_GAPS, 1, _NEXT_GAPS])[1:-1]
-    scores = _modularity(found, _RESOLUTION)[: len(gaps)] + _GAP_WEIGHT * np.sqrt(counts) * wide
-    conductances = 1 - by_distance.values[: len(gaps) + 1].clip(max=1)
-    clumps = np.diff(conductances) / (conductances[1:] + _CLUMP_FLOOR)
-    scores[: len(clumps)] += _CLUMP_WEIGHT * (clumps * (1 - 1 / counts[: len(clumps)])) ** 2
+    modularity = (np.cumsum(found.values)[: len(gaps)] - (_LINKED if linked else _RESOLUTION)) / counts
+    # Real classes seldom end at one sharp gap, so the gaps on either side count for half.
+    scores = modularity + _GAP_WEIGHT * np.sqrt(counts) * np.convolve(gaps, [0.5, 1, 0.5])[1:-1]
+    if clumps is not None:
+        conductances = 1 - clumps.values[: len(gaps) + 1].clip(max=1)
+        jumps = np.diff(conductances) / (conductances[1:] + CLEAN)
+        # Two or three clumps are often families of classes, so they count for less.
+        scores[: len(jumps)] += _CLUMP_WEIGHT * (jumps * (1 - 1 / counts[: len(jumps)])) ** 2
     if len(scores) > 1:
         scores[0] = -np.inf
     shares: Floats = softmax(scores / _TEMPERATURE)
     return shares
 
 
-def _modularity(found: Spectrum, resolution: float) -> Floats:
-    """The spectral bound on the modularity of 1, 2, ... equal parts."""
-    counts = np.arange(1, len(found.values) + 1)
-    bound: Floats = (np.cumsum(found.values) - resolution) / counts
-    return bound
+def most_clusters(wanted: int, nodes: int) -> int:
+    """A cluster needs about three nodes to show in a graph."""
+    return max(1, min(wanted, max(nodes // 3, min(4, nodes - 1))))

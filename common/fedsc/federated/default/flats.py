@@ -50,6 +50,7 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
         regroup=lambda kept, count, _: cut_tree(_tree(overlaps[np.ix_(kept, kept)]), count),
         quality=float(evidence.max() / max(heights[chosen(evidence) - 1], 1e-9)) * (chosen(evidence) > 1),
         evidence=evidence,
+        choices=("The sites found whole subspaces, which were grouped by the angles between them.",),
         rank=max(Grouping.rank, int(np.median(ranks[drawn])) + 5),
     )
 

@@ -1,93 +1,81 @@
-"""The coordinator's graph: which nodes belong together, by their vectors and by the sites' own links."""
+"""The coordinator's graphs: which nodes belong together, by their vectors and by the sites' own links."""
 
-from functools import cached_property
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated import views
-from fedsc.federated.default import choice
+from fedsc.federated.default.nodes import Nodes
+from fedsc.federated.grouping import AXES, LEADING_AXES
 from fedsc.subspace.affinity import symmetric
-from fedsc.subspace.arrays import crosstab, row_shares
+from fedsc.subspace.arrays import crosstab, row_shares, unit
 from fedsc.subspace.blocks import share_within
-from fedsc.subspace.principal import principal_axes
+from fedsc.subspace.principal import principal_scores
 from fedsc.subspace.spectral import spectrum
 
 #: The whitened view brings this many of the strongest axes down to the strength of the next.
 WHITENED_AXES = 50
-_ATOMS = 6
-# The sites' own links weigh this much for each unit of unevenness, up to a cap. Where sites hold few
-# classes, links tie together the styles of one class. Where all hold all, they only tie a site to itself.
-_LINK_GAIN = 10.0
-_MOST_UNEVEN = 0.3
-# Links add nothing to a graph whose edges stay within sites anyway: from this share of them, they fade out.
-_INBRED_FROM = 0.2
-# Where sites are alike, up to this share of a node's edges must lead to other sites.
-_ACROSS_SHARE = 0.4
-_ALIKE_BELOW = 0.15
-# These bound the cost of two rough spectra.
-_MOST_GUESSED = 50
-_MOST_CLUMPS = 30
+# Where sites hold few classes, their links tie together the styles of one class, and weigh this much.
+_LINK_WEIGHT = 3
+# That is so if a site lacks this share of the clusters, and yet most edges lead to other sites.
+_UNEVEN, _INBRED = 0.15, 0.3
 
 
+@dataclass(frozen=True, eq=False)
 class Joining:
-    """The views of one set of nodes. How much each counts depends on the number of clusters."""
+    """Views of one set of nodes. Each graph is symmetric, and each node gives it one unit of weight."""
 
-    def __init__(self, points: Floats, sites: Ints, links: Sparse, rng: Generator) -> None:
-        self._sites, self._links = sites, links
-        points = points - points.mean(axis=0)
-        leading = points @ principal_axes(points, points.shape[1], rng)[0].T
-        gram = points @ points.T
-        self._grams = gram, views.whitened(gram, leading, WHITENED_AXES)
-        self._plain, self._whitened = self._expressed(None)
-        self._kernel = views.nearness(points)
+    #: Principal coordinates.
+    leading: Floats
+    #: Self-expression by any nodes, and by other sites' nodes alone.
+    expression: Sparse
+    across: Sparse
+    #: Nearness in position, and in direction from the centre.
+    position: Sparse
+    direction: Sparse
+    #: Self-expression plus the sites' links, where those are worth following.
+    linked: Sparse | None
+    whitened: bool
 
-    def evidence(self, most: int, rng: Generator) -> Floats:
-        """For each K up to `most`. Links by distance speak apart, since their gaps are of another kind."""
-        nodes = len(self._sites)
-        values = min(most, max(nodes // 3, min(4, nodes - 1))) + 1
-        guess = choice.first_guess(spectrum(self._plain, min(values, _MOST_GUESSED), rng))
-        graph = self.graph(guess, rng, by_distance=False)[0]
-        by_distance = spectrum(self._kernel, min(values, _MOST_CLUMPS), rng)
-        return choice.evidence(spectrum(graph, values, rng), by_distance)
+    @property
+    def views(self) -> tuple[Sparse, ...]:
+        return self.expression, self.across, self.position, self.direction
 
-    def graph(self, count: int, rng: Generator, *, by_distance: bool = True) -> tuple[Sparse, bool]:
-        """The graph to cut into `count` clusters, and whether the whitened view prevails in it."""
-        plain, whitened = (
-            views.conductance(self._plain, count, rng),
-            views.conductance(self._whitened, count, rng),
-        )
-        whitening, nearness = views.whitened_weight(plain, whitened), 0.0
-        if by_distance:
-            nearness = views.kernel_weight(min(plain, whitened), views.conductance(self._kernel, count, rng))
-        codes = views.blend(self._plain, self._whitened, whitening)
-
-        uneven = (1 - nearness) * _unevenness(spectrum(codes, count, rng).cut(count, rng), self._sites, rng)
-        if uneven < _ALIKE_BELOW and self._sites.max() > 0 and nearness < 1:
-            across = views.blend(*self._across, whitening)
-            codes = views.blend(codes, across, _ACROSS_SHARE * (1 - uneven / _ALIKE_BELOW))
-        fading = np.clip(2 - share_within(self._plain, self._sites) / _INBRED_FROM, 0, 1)
-        linking = _LINK_GAIN * min(uneven, _MOST_UNEVEN) * fading
-        return symmetric(views.blend(codes, self._kernel, nearness) + linking * self._links), whitening > 0.5
-
-    @cached_property
-    def _across(self) -> tuple[Sparse, Sparse]:
-        ends = [np.searchsorted(self._sites, self._sites, side) for side in ("left", "right")]
-        return self._expressed(np.column_stack(ends))
-
-    def _expressed(self, barred: Ints | None) -> tuple[Sparse, Sparse]:
-        plain, whitened = (row_shares(views.expression(gram, "ssc", _ATOMS, barred)) for gram in self._grams)
-        return plain, whitened
+    @property
+    def graph(self) -> Sparse:
+        """All that is known, in one graph."""
+        return sum(self.views) if self.linked is None else self.linked
 
 
-def _unevenness(labels: Ints, sites: Ints, rng: Generator) -> float:
-    """Roughly, the share of the clusters that a site lacks, beyond what chance would leave out."""
+class Joiner:
+    """Does the costly part once. How much whitening helps depends on the number of clusters."""
 
-    def overlap(labels: Ints) -> float:
-        joint = crosstab(labels, sites) / len(sites)
-        return float(np.sqrt(joint * np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum() ** 2)
+    def __init__(self, nodes: Nodes, rng: Generator) -> None:
+        points, self._nodes = principal_scores(nodes.points, AXES, rng), nodes
+        self._leading = points[:, :LEADING_AXES]
+        self._near = [symmetric(views.nearness(each)) for each in (self._leading, unit(self._leading))]
+        both = points, views.whitened(points, WHITENED_AXES)
+        self._codes = self._across = [row_shares(views.expression(each, "ssc")) for each in both]
+        if nodes.sites[0] != nodes.sites[-1]:
+            own = np.column_stack(
+                [np.searchsorted(nodes.sites, nodes.sites, side) for side in ("left", "right")]
+            )
+            self._across = [row_shares(views.expression(each, "ssc", barred=own)) for each in both]
 
-    return max(
-        0.0, 1 - overlap(labels) / float(np.mean([overlap(rng.permutation(labels)) for _ in range(5)]))
-    )
+    def joining(self, count: int, rng: Generator) -> Joining:
+        weight, sites = views.whitened_weight(self._codes[0], self._codes[1], count, rng), self._nodes.sites
+        expression, across = (symmetric(views.blend(a, b, weight)) for a, b in (self._codes, self._across))
+        linked = None
+        if share_within(expression, sites) < _INBRED:
+            labels = spectrum(expression, count, rng).cut(count, rng)
+            if _overlap(labels, sites) < (1 - _UNEVEN) * _overlap(rng.permutation(labels), sites):
+                linked = expression + _LINK_WEIGHT * symmetric(self._nodes.links)
+        return Joining(self._leading, expression, across, self._near[0], self._near[1], linked, whitened=weight > 0.5)
+
+
+def _overlap(labels: Ints, sites: Ints) -> float:
+    """Roughly, the share of the clusters that a site holds (Bhattacharyya's coefficient, squared)."""
+    joint = crosstab(labels, sites) / len(sites)
+    return float(np.sqrt(joint * np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum() ** 2)

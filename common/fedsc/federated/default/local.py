@@ -1,89 +1,175 @@
 """The default method at a site. It never guesses how many classes the site holds."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints, Sparse, dense
-from fedsc.federated import views
+from fedsc.arrays import Floats, Ints, Rows, Sparse, dense
+from fedsc.federated.default import coverage, small_clusters
+from fedsc.federated.default.frame import FEW_FEATURES, Frame, frame_for, lengths_in_clumps
+from fedsc.federated.default.tally import tally
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.rows import Sample
+from fedsc.federated.grouping import AXES, LEADING_AXES
+from fedsc.federated.moments import count_weights, moments_of
+from fedsc.federated.rows import SAMPLE_ROWS, Sample, gram_of, some_rows, taken
 from fedsc.federated.settings import LocalSettings
-from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster, summary_of
-from fedsc.federated.values import SiteSummary
+from fedsc.federated.summary import (
+    absorb_small,
+    far_from_rows,
+    nothing,
+    released,
+    smallest_cluster,
+    summary_of,
+)
+from fedsc.federated.values import Geometry, LocalResult, SiteSummary
+from fedsc.subspace import meeting
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
-from fedsc.subspace.arrays import group_means, indicator, members, random_rotation, row_shares, unit
+from fedsc.subspace.arrays import group_means, indicator, members, random_rotation, row_shares
 from fedsc.subspace.flats import find_flats, fit_flat, looks_mirrored
-from fedsc.subspace.kmeans import kmeans
-from fedsc.subspace.principal import principal_axes
-from fedsc.subspace.spectral import spectrum
+from fedsc.subspace.principal import principal_coordinates
 
-# Clusters aim at this many times the least size. Smaller ones are purer, but more then fall short and merge.
-_SIZE_MARGIN = 1.4
 # An upload holds about this many numbers at most, so very wide rows get fewer, larger clusters.
 _MOST_VALUES = 1 << 22
-_ATOMS = 8
-_LEADING_AXES = 60
-_WHITENED_AXES = 15
-_CONDUCTANCE_PARTS = 10
-# A graph is first split into parts of about this many nodes, which keeps the cost of the fine cut linear.
-_PART_POINTS = 300
-# Eigenvectors are weighted by this power of their eigenvalue, so that the coarse structure is cut first.
-_DIFFUSION_STEPS = 4
 
 
-def summarise(sample: Sample, settings: LocalSettings, rng: Generator) -> tuple[Ints, SiteSummary]:
+def summarise(
+    rows: Rows, settings: LocalSettings, rng: Generator, absent: tuple[int, ...] = ()
+) -> LocalResult:
     """Whole subspaces where the rows clearly fill some; otherwise many small clusters, and their links."""
-    least, features = smallest_cluster(settings), sample.points.shape[1]
-    if sample.size > 2 and looks_mirrored(sample.gram):
-        graph = symmetric(self_expression(coder(settings.affinity, sample.gram, MAX_ATOMS), sample.gram))
-        labels = find_flats(sample.gram, graph, features, least, rng)
-        if labels is not None:
-            labels = absorb_small(labels, np.abs(sample.gram), least)
-            return labels, _sample_flats(sample, labels, settings, rng)
-    if least == 1:
-        return np.arange(sample.size), one_vector_each(dense(sample.points), np.ones(sample.size, int))
+    least, large = smallest_cluster(settings), rows.shape[0] > SAMPLE_ROWS
+    drawn = some_rows(rows.shape[0], coverage.PILOT_ROWS if large else SAMPLE_ROWS, rng)
+    frame, sample, mirrored = _first_look(rows, drawn, settings)
+    if sample.size < least:
+        return nothing(rows, frame.geometry)
+    points, leading, squares = _principal(rows, frame, sample, rng)
+    if large and len(rare := coverage.rare_rows(rows, frame, points, leading[:, :LEADING_AXES], least, rng)):
+        drawn = np.union1d(drawn, rare)
+        sample = frame.sample(rows, drawn)
+        points, leading, squares = _principal(rows, frame, sample, rng)
+    plain = frame.scaling is None and frame.weights is None
+    if plain and meeting.may_meet(squares) and meeting.meet(dense(points)):
+        frame, mirrored = Frame(Geometry.MEETING), False
+    if mirrored and settings.flats:
+        whole = sample if frame.scaling is None else Frame().sample(rows, drawn)
+        if (found := _flats(whole, settings, rng)) is not None:
+            return released(whole, *found, settings, rng)
 
-    graph = _row_graph(sample.gram, settings.affinity, rng)
-    size = max(_SIZE_MARGIN * least, sample.size / max(_MOST_VALUES // features, 32))
-    labels = _fine_cut(graph, size, rng)
-    labels = absorb_small(labels, graph.astype(np.float32).toarray() + 1e-3 * sample.gram, least)
-    links = row_shares(indicator(labels) @ graph @ indicator(labels).T)
-    means = group_means(sample.points, labels)
-    return labels, summary_of(means, np.arange(len(means)), np.bincount(labels), links)
+    size = max(least, sample.size // max(_MOST_VALUES // rows.shape[1], 32))
+    labels: Ints
+    if size == 1:
+        labels, graph = np.arange(sample.size), None
+    elif frame.geometry == Geometry.MEETING:
+        labels, graph = small_clusters.by_angle(dense(points), size, rng)
+    else:
+        clean = small_clusters.denoised(leading, squares, rows.shape[1])
+        labels, graph = small_clusters.by_expression(clean, size, settings.affinity, rng)
 
-
-def _row_graph(gram: Floats, kind: str, rng: Generator) -> Sparse:
-    middle = gram.mean(axis=0)
-    centred = gram - middle
-    centred -= (middle - middle.mean())[:, None]
-    axes, squares = principal_axes(centred, _LEADING_AXES, rng)
-    whitened = views.whitened(centred, axes.T * squares**0.25, _WHITENED_AXES)
-    plain, white = (views.expression(view, kind, _ATOMS) for view in (centred, whitened))
-    parts = min(_CONDUCTANCE_PARTS, len(gram) // 7)
-    weight = views.whitened_weight(views.conductance(plain, parts, rng), views.conductance(white, parts, rng))
-    return symmetric(views.blend(plain, white, weight))
-
-
-def _fine_cut(graph: Sparse, size: float, rng: Generator) -> Ints:
-    """Clusters of about `size` nodes."""
-    nodes = graph.shape[0]
-    if nodes > 2 * _PART_POINTS:
-        count = nodes // _PART_POINTS
-        parts = members(spectrum(graph, count, rng).cut(count, rng))
-        if max(map(len, parts)) < 0.95 * nodes:
-            labels, used = np.empty(nodes, int), 0
-            for part in parts:
-                labels[part] = used + _fine_cut(graph[part][:, part], size, rng)
-                used = labels[part].max() + 1
-            return labels
-    count = max(1, int(nodes / size))
-    found = spectrum(graph, count, rng)
-    return kmeans(unit(found.vectors * np.maximum(found.values, 0) ** _DIFFUSION_STEPS), count, rng, starts=1)
+    clusters = sample.to_rows(labels)
+    counted = np.full(len(clusters), -1)
+    counted[sample.origins] = labels
+    if large and size > 1 and frame.geometry != Geometry.MEETING:
+        _add_other_rows(rows, frame, points, leading, sample, clusters, counted, rng)
+    local = _summary(
+        rows, frame, sample, counted, None if graph is None else _links(graph, labels), settings, absent
+    )
+    summary, numbers = local
+    if mirrored and least == 1 and rows.shape[1] > 2:
+        summary = replace(summary, geometry=Geometry.MIRRORED)
+    return LocalResult(np.append(numbers, -1)[clusters].astype(np.int32), summary, int(np.sum(numbers < 0)))
 
 
-def _sample_flats(sample: Sample, labels: Ints, settings: LocalSettings, rng: Generator) -> SiteSummary:
+def _first_look(rows: Rows, drawn: Ints, settings: LocalSettings) -> tuple[Frame, Sample, bool]:
+    """The frame, the distinct rows among those drawn, and whether they lie on both sides of the origin."""
+    geometry, mirrored = Geometry.TABLE if settings.recipe == "table" else Geometry.LENGTHS, False
+    if settings.recipe not in ("table", "standardise"):
+        sample = Frame().sample(rows, drawn)
+        if settings.recipe == "counts":
+            return (
+                Frame(weights=count_weights(moments_of(sample.points)) if sample.size else None),
+                sample,
+                False,
+            )
+        mirrored = sample.size > 2 and looks_mirrored(sample.gram)
+        if rows.shape[1] > FEW_FEATURES:
+            if not lengths_in_clumps(sample.log_lengths, smallest_cluster(settings)):
+                return Frame(), sample, mirrored
+            drawn = sample.origins
+    frame = frame_for(geometry, taken(rows, drawn))
+    return frame, frame.sample(rows, drawn), mirrored
+
+
+def _principal(rows: Rows, frame: Frame, sample: Sample, rng: Generator) -> tuple[Rows, Floats, Floats]:
+    """The sample's points, their principal coordinates, and the squares along each axis."""
+    points = frame.weigh(sample.points) if frame.scaling is None else frame.place(rows[sample.origins])[0]
+    if points is sample.points:
+        gram = sample.gram
+    else:
+        gram = gram_of(points if frame.weights is None else points[:, np.flatnonzero(frame.weights)])
+    return points, *principal_coordinates(gram, min(AXES, rows.shape[1]), rng)
+
+
+def _add_other_rows(
+    rows: Rows,
+    frame: Frame,
+    points: Rows,
+    leading: Floats,
+    sample: Sample,
+    clusters: Ints,
+    counted: Ints,
+    rng: Generator,
+) -> None:
+    """Put each row beyond the sample in its nearest cluster, and count the first of any copies."""
+    leading = leading[:, : 2 * LEADING_AXES]
+    axes = np.asarray((leading / np.sum(leading**2, axis=0).clip(1e-30)).T @ points)
+    centres = group_means(points, counted[sample.origins]) @ axes.T
+    nearest, marks = coverage.nearest_clusters(rows, frame, axes, centres, rng)
+    others = np.flatnonzero((clusters < 0) & (nearest >= 0))
+    others = others[~np.isin(marks[others], marks[clusters >= 0])]
+    distinct = others[np.unique(marks[others], return_index=True)[1]]
+    clusters[others], counted[distinct] = nearest[others], nearest[distinct]
+
+
+def _links(graph: Sparse, labels: Ints) -> Sparse:
+    return row_shares(indicator(labels) @ graph @ indicator(labels).T)
+
+
+def _summary(
+    rows: Rows,
+    frame: Frame,
+    sample: Sample,
+    counted: Ints,
+    links: Sparse | None,
+    settings: LocalSettings,
+    absent: tuple[int, ...],
+) -> tuple[SiteSummary, Ints]:
+    """What may leave, and each local cluster's number in it, or -1."""
+    least, with_moments = smallest_cluster(settings), settings.recipe in ("table", "counts")
+    sums = tally(rows, frame, counted, squares=with_moments)
+    means, log_lengths = sums.means(least), None if with_moments else sums.log_lengths()
+    kept = far_from_rows(dense(frame.as_directions(means)).astype(np.float32), sample, settings)
+    if log_lengths is not None and frame.scaling is not None:
+        log_lengths = log_lengths.clip(-690, 690)
+        means = means / np.exp(log_lengths)[:, None]
+    summary = summary_of(means, np.arange(len(means)), sums.sizes, links)
+    summary = replace(summary, geometry=frame.geometry, log_lengths=log_lengths)
+    if with_moments and kept.any():
+        moments = sums.moments(kept, least)
+        moments.counts[list(absent)] = 0
+        summary = replace(summary, moments=moments)
+    return summary.keeping(kept)
+
+
+def _flats(sample: Sample, settings: LocalSettings, rng: Generator) -> tuple[Ints, SiteSummary] | None:
     """A random rotation of each basis: every vector is uniform on its subspace's unit sphere."""
-    features = sample.points.shape[1]
+    least, features = smallest_cluster(settings), sample.points.shape[1]
+    if sample.size < least:
+        return None
+    graph = symmetric(self_expression(coder(settings.affinity, sample.gram, MAX_ATOMS), sample.gram))
+    labels = find_flats(sample.gram, graph, features, least, rng)
+    if labels is None:
+        return None
+    labels = absorb_small(labels, np.abs(sample.gram), least)
     most = max(1, _MOST_VALUES // features // (labels.max() + 1))
     bases = []
     for own in members(labels):
@@ -91,4 +177,4 @@ def _sample_flats(sample: Sample, labels: Ints, settings: LocalSettings, rng: Ge
         mixtures = flat.mixtures[: min(most, len(own) // settings.rows_per_vector)]
         bases.append(random_rotation(len(mixtures), rng) @ mixtures @ sample.points[flat.points])
     owners = np.repeat(np.arange(len(bases)), [len(basis) for basis in bases])
-    return summary_of(np.concatenate(bases), owners, np.bincount(labels))
+    return labels, summary_of(np.concatenate(bases), owners, np.bincount(labels))

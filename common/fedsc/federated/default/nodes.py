@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from scipy.cluster.hierarchy import linkage
 
-from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Mask, Sparse
 from fedsc.federated.grouping import MOST_NODES
 from fedsc.federated.uploads import Uploads
 from fedsc.subspace.arrays import group_means, indicator, row_shares
@@ -27,10 +27,10 @@ class Nodes:
     links: Sparse
 
 
-def gather(uploads: Uploads, points: Floats, count: int, rng: Generator) -> Nodes:
+def gather(uploads: Uploads, points: Floats, heeded: Mask, count: int, rng: Generator) -> Nodes:
     """Merge within each site, so that a class which only one site holds keeps its nodes."""
     budget = max(MOST_NODES, 4 * count)
-    quotas = uploads.quotas(2 * count)
+    quotas = uploads.quotas(2 * count) * heeded
     floors = np.clip(quotas // 3, *_LEAST_NODES)
     for cap in range(min(quotas.max(), budget), -1, -1):
         capped = np.minimum(quotas, np.maximum(floors, cap))

@@ -1,0 +1,113 @@
+"""Cutting the nodes in several ways, judging each cut in all views, and letting the best ones vote.
+
+No one way wins everywhere. k-means suits classes that overlap as blobs, and graphs suit curved ones.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+from scipy import sparse
+from scipy.special import softmax
+
+from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.federated.default.joining import Joining
+from fedsc.resources import parallel_map
+from fedsc.subspace.arrays import group_means, indicator, unit
+from fedsc.subspace.blocks import between, cut_and_merge, likelihood
+from fedsc.subspace.kmeans import kmeans
+from fedsc.subspace.spectral import CLEAN, spectrum
+
+# A graph is cut into this many times K pieces, which are then merged. More candidates cost time.
+_OVERCUTS = (1, 1.3, 1.6, 2, 3)
+# Modularity favours even parts, and conductance clean borders however small the part. This weighs the first.
+_MODULARITY_WEIGHT = 8
+# Scores that differ by this much differ in votes by a factor of e.
+_TEMPERATURE = 0.2
+
+#: Groups some of the nodes into a number of clusters.
+Regroup = Callable[[Ints, int, Generator], Ints]
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    labels: Ints
+    #: The way that found it.
+    regroup: Regroup
+
+
+def cut(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
+    """The labels, and a way to redo them by any of the cuts that were about as good."""
+    if joining.linked is not None:
+        return cut_graph(joining.linked, count, rng)
+    tasks = [
+        *(partial(_by_means, each) for each in (joining.leading, unit(joining.leading))),
+        *(
+            partial(_by_graph, each)
+            for each in (joining.expression, joining.position, joining.direction, joining.graph)
+        ),
+    ]
+    seeded = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
+    found = [each for part in parallel_map(lambda task: task[0](count, task[1]), seeded) for each in part]
+    scores = [np.mean([_score(view, each.labels) for view in joining.views]) for each in found]
+    most = max(each.labels.max() for each in found)
+    votes = softmax(np.where([each.labels.max() == most for each in found], scores, -np.inf) / _TEMPERATURE)
+    return _consensus([each.labels for each in found], votes), partial(_redo, found, votes)
+
+
+def cut_graph(graph: Sparse, count: int, rng: Generator) -> tuple[Ints, Regroup]:
+    """The same from one graph: the cut that its block model finds likeliest."""
+    found = _by_graph(graph, count, rng, repeats=2)
+    best = max(found, key=lambda each: likelihood(graph, each.labels))
+    return best.labels, best.regroup
+
+
+def _by_means(points: Floats, count: int, rng: Generator) -> list[Candidate]:
+    def regroup(kept: Ints, count: int, rng: Generator) -> Ints:
+        return kmeans(points[kept], count, rng, starts=10 if count < 50 else 1)
+
+    return [Candidate(regroup(np.arange(len(points)), count, rng), regroup)]
+
+
+def _by_graph(graph: Sparse, count: int, rng: Generator, repeats: int = 1) -> list[Candidate]:
+    def pieces(factor: float, count: int, nodes: int) -> int:
+        return min(int(np.ceil(factor * count)), max(count, nodes // 2))
+
+    def regroup(factor: float, kept: Ints, count: int, rng: Generator) -> Ints:
+        part, wanted = graph[kept][:, kept], pieces(factor, count, len(kept))
+        return cut_and_merge(part, spectrum(part, wanted, rng), wanted, count, rng)
+
+    def candidate(task: tuple[float, Generator]) -> Candidate:
+        labels = cut_and_merge(graph, found, pieces(task[0], count, graph.shape[0]), count, task[1])
+        return Candidate(labels, partial(regroup, task[0]))
+
+    found, factors = spectrum(graph, pieces(max(_OVERCUTS), count, graph.shape[0]), rng), _OVERCUTS * repeats
+    return parallel_map(candidate, list(zip(factors, rng.spawn(len(factors)), strict=True)))
+
+
+def _score(graph: Sparse, labels: Ints) -> float:
+    """Modularity (Newman, 2006), less the logarithm of the mean conductance (Shi and Malik, 2000)."""
+    shares = between(graph, labels) + 1e-12
+    shares /= shares.sum()
+    inside, volumes = np.diag(shares), shares.sum(axis=1)
+    modularity, conductance = np.sum(inside - volumes**2), np.mean(1 - inside / volumes)
+    return float(_MODULARITY_WEIGHT * modularity - np.log(conductance + CLEAN))
+
+
+def _consensus(cuts: Sequence[Ints], votes: Floats) -> Ints:
+    """k-means on each node's memberships in all cuts (Topchy, Jain and Punch, 2005), from the best cut."""
+    members = sparse.vstack([indicator(cut) * vote**0.5 for cut, vote in zip(cuts, votes, strict=True)]).T
+    labels = cuts[int(votes.argmax())]
+    for _ in range(5):
+        means = group_means(members, labels)
+        moved: Ints = (members @ means.T - np.sum(means**2, axis=1) / 2).argmax(axis=1)
+        if len(np.unique(moved)) < len(means):
+            break
+        labels = moved
+    return labels
+
+
+def _redo(found: Sequence[Candidate], votes: Floats, kept: Ints, count: int, rng: Generator) -> Ints:
+    return found[rng.choice(len(found), p=votes)].regroup(kept, count, rng)
