@@ -17,7 +17,7 @@ TROUBLES: dict[int, str] = {
     job_pb2.SITE_STATUS_DATA_CHANGED: "its data changed after its summary was made",
     job_pb2.SITE_STATUS_OVER_LIMIT: "its summary is over a limit of the coordinator",
     job_pb2.SITE_STATUS_DISK_FULL: "its disk is full, or a folder cannot be written; it keeps trying",
-    job_pb2.SITE_STATUS_UNSUPPORTED: "its release of fedsc cannot run this job",
+    job_pb2.SITE_STATUS_UNSUPPORTED: "it must upgrade fedsc, unless its own log names another cure",
     job_pb2.SITE_STATUS_ERROR: "its agent failed; its own log says why",
     job_pb2.SITE_STATUS_AWAITING_APPROVAL: "a person at the site has yet to approve the job",
     job_pb2.SITE_STATUS_DROPPED: "it missed a round's deadline, and has not been back",

@@ -61,7 +61,7 @@ def test_a_line_of_tallies_among_genes_is_left_out_and_named(read, name):
     content = by_gene(["gene_id", "a", "b", "c"], before=[[name, 900, 800, 700]])
     table = read(content)
     assert table.rows.T.tolist() == VALUES.tolist()
-    assert f'"{name}". Pass --keep' in table.notes[-1]
+    assert f'"{name}". Pass --keep' in " ".join(table.notes)
     assert read(content, keep=[name]).n_features == 13
 
 
@@ -126,6 +126,15 @@ def test_ids_that_dwarf_the_features_are_named_with_their_cure(read, tmp_path, h
     cured = read(content, drop=[flags["drop"][0] for flags in advice(note)])
     assert cured.rows.tolist() == VALUES.tolist()
     assert "dwarf" not in " ".join(cured.notes)
+
+
+def test_ages_and_pressures_beside_small_numbers_are_not_taken_for_ids(read):
+    rng = np.random.default_rng(0)
+    whole = {"age": rng.integers(30, 80, 200), "pressure": rng.integers(100, 190, 200)}
+    frame = pd.DataFrame(whole | {"depression": rng.random(200), "lactate": rng.random(200)})
+    assert "dwarf" not in " ".join(read(frame.to_csv(index=False)).notes)
+    visits = frame.assign(chart=np.repeat(rng.integers(10**5, 10**6, 50), 4))
+    assert 'pass --drop "chart". ' in " ".join(read(visits.to_csv(index=False)).notes)
 
 
 def test_a_phone_number_is_neither_a_feature_nor_the_id(read):

@@ -27,7 +27,7 @@ from fedsc.errors import InputError
 from fedsc.io import read_table
 for path in sorted(pathlib.Path(sys.argv[1]).iterdir()):
     try:
-        read_table(path)
+        print(path, "was read as", read_table(path).rows.shape)
     except InputError as error:
         print(error)
 """
@@ -74,7 +74,7 @@ def test_each_is_refused_by_its_size_under_a_memory_cap(tmp_path):
     for name, write, code in (("a.sav", pyreadstat.write_sav, "<i"), ("a.dta", pyreadstat.write_dta, "<q")):
         write(one, tmp_path / name)
         content = (tmp_path / name).read_bytes()
-        claim = content.replace(struct.pack(code, 77), struct.pack(code, 2 * 10**9))
+        claim = content.replace(struct.pack(code, 77), struct.pack(code, 10**9))
         (tmp_path / name).write_bytes(claim)
     pyreadstat.write_xport(one, tmp_path / "a.xpt")
     with (tmp_path / "a.fcs").open("wb") as file:

@@ -36,9 +36,9 @@ def frame(rows):
     )
 
 
-def text(lines, separator="\t"):
+def text(lines, separator="\t", missing=""):
     return "".join(
-        separator.join("" if cell is None else str(cell) for cell in line) + "\n" for line in lines
+        separator.join(missing if cell is None else str(cell) for cell in line) + "\n" for line in lines
     )
 
 
@@ -100,7 +100,10 @@ FORMATS = {
     "tsv": (written(lambda rows: text([["id", *NAMES], *rows])), {}),
     "csv": (written(lambda rows: text([NAMES, *(row[1:] for row in rows)], ";")), {"decimal": "."}),
     "cp1252": (written(lambda rows: text([["id", *NAMES], *rows]), "cp1252"), {}),
-    "r": (written(lambda rows: text([NAMES, *rows])), {"id_column": "1", "features_in": "columns"}),
+    "r": (
+        written(lambda rows: text([NAMES, *rows], missing="NA")),
+        {"id_column": "1", "features_in": "columns"},
+    ),
     "bare": (written(lambda rows: text(row[1:] for row in rows)), {"header_line": 0}),
     "genes": (written(by_gene), {"features_in": "rows"}),
     "gct": (written(lambda rows: f"#1.3\n3\t{len(rows)}\t0\t0\n{by_gene(rows, 'id')}"), {}),

@@ -58,12 +58,11 @@ def test_results_and_errors_are_those_of_the_csv_module(tmp_path_factory, fracti
     with pytest.MonkeyPatch.context() as patch:
         # Forty lines then pass as a long file does, in many runs.
         for module, name, size in (
-            (text, "_FIRST_BLOCK", 90),
+            (text, "_BLOCK", 90),
             (grid, "_BLOCK_CELLS", 1),
             (lines, "_HEAD_LINES", 5),
         ):
             patch.setattr(module, name, size)
-        patch.setattr(text, "_BLOCK", 90)
         quick = outcome(path, options)
         patch.setattr(plain_rows, "_parsed", lambda *_: None)
         assert quick == outcome(path, options)

@@ -12,7 +12,9 @@ POLISH = "id,a,b\nŁukasz,1,2\nŤuk,3,4\n"
 def test_a_file_that_is_not_unicode_gets_a_note_whose_flag_cures_it(read):
     table = read(POLISH.encode("cp1250"))
     assert table.rows.tolist() == [[1, 2], [3, 4]]
-    assert "Windows-1252" in table.notes[0] and "--encoding cp1250" in table.notes[0]
+    assert "read as latin-1" in table.notes[0] and "--encoding cp1250" in table.notes[0]
+    table = read("id,€,µg\nx,1,2\n".encode("cp1252"))
+    assert table.features == ("€", "µg") and "read as windows-1252" in table.notes[0]
     assert list(read(POLISH.encode("cp1250"), encoding="cp1250").ids) == ["Łukasz", "Ťuk"]
 
 
@@ -21,6 +23,16 @@ def test_unicode_needs_no_flag_and_gets_no_note(read, encoding):
     table = read(POLISH.encode(encoding))
     assert list(table.ids) == ["Łukasz", "Ťuk"]
     assert "--encoding" not in " ".join(table.notes)
+
+
+def test_with_noise_no_code_page_is_guessed(read):
+    with pytest.raises(InputError, match="--encoding cp1252"):
+        read(POLISH.encode("cp1250"), noised=True)
+    assert read(POLISH.encode("cp1250"), noised=True, encoding="cp1250").ids[0] == "Łukasz"
+
+
+def test_a_control_character_does_not_hide_the_encoding(read):
+    assert list(read("id,a,b\nZoé\x1b,1,2\n".encode("cp1252")).ids) == ["Zoé\x1b"]
 
 
 def test_a_given_encoding_is_strict(read):

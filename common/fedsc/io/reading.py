@@ -38,10 +38,16 @@ def read_table(
         found = detect_format(path, options)
     reader = importlib.import_module(f"fedsc.io.formats.{found.module}")
     more: dict[str, object] = {"kind": found.kind} if found.kind else {}
+    if found.text:
+        more["text"] = found.text
     if found.module == "image_folder":
         more["side"] = image_size
     with readable(path, found.name):
-        return _laid_out(reader.read(path, options, **more), path, gaps, options)
+        stored = reader.read(path, options, **more)
+        if found.text:
+            stored = replace(stored, notes=type(stored.notes)([*found.text.notes, *stored.notes]))
+        del found, more  # The text may be as large as the table.
+        return _laid_out(stored, path, gaps, options)
 
 
 def _laid_out(stored: "Grid | Table", path: Path, gaps: bool, options: ReadOptions) -> Table:

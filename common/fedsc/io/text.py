@@ -1,17 +1,17 @@
 """Opening a user's file: compression, encoding, and the errors of both."""
 
 import bz2
-import codecs
 import gzip
 import io
+import logging
 import lzma
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fedsc.errors import FedSCError, InputError
-from fedsc.io.limits import allowed_bytes, require_room
+from fedsc.io.limits import require_room
 from fedsc.io.options import ReadOptions
 
 _UNPACKERS: dict[bytes, Callable[..., Any]] = {
@@ -20,11 +20,15 @@ _UNPACKERS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _MAX_LINE = 64 << 20
-# A file's start is often all that is wanted, so the first block is small.
-_FIRST_BLOCK, _BLOCK = 1 << 18, 8 << 20
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
-# A table has too few words to tell code pages apart: left free, chardet takes "µg" for Thai.
-_USUAL = (*_UNICODE, "cp1252")
+# How much is unpacked between two estimates of the whole, and how much a parser is offered at once.
+_BLOCK = 8 << 20
+_NAME_IT = (
+    "Save the file as UTF-8, or name its encoding, such as --encoding cp1252 (Western Europe) or cp1250 "
+    "(Central Europe)."
+)
+
+# It warns of lost characters in an empty file.
+logging.getLogger("bs4.dammit").disabled = True
 
 
 @contextmanager
@@ -57,119 +61,86 @@ def unpacked(path: Path) -> Iterator[tuple[Any, Callable[[], float]]]:
         yield (unpack(file) if unpack else file), lambda: max(file.tell(), 1) / size
 
 
-def _encoding_of(data: bytes, among: tuple[str, ...]) -> str:
-    import chardet
+def decoded(data: bytes) -> tuple[str, str]:
+    """The text and its encoding. Notepad and PowerShell write byte-order marks, and Excel a code page."""
+    from bs4 import UnicodeDammit
 
-    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=among, no_match_encoding="utf-8")
-    return found["encoding"] or "utf-8"
-
-
-def unicode_text(data: bytes, errors: str = "strict") -> str:
-    """A small file that must be Unicode. Notepad and PowerShell write byte-order marks, and UTF-16."""
-    return data.decode(_encoding_of(data, _UNICODE), errors)
+    found = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"])
+    return str(found.unicode_markup), str(found.original_encoding)
 
 
 class Text(Iterator[str]):
-    """The lines of a file. It is refused as soon as its start shows that the whole will not fit."""
+    """The lines of a file. A copy reads on from the same place, and leaves this one where it is."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
+        text, encoding = _text_of(path, options)
+        if "\0" in text:
+            raise InputError(
+                f"{path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
+                "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
+            )
         self.notes: list[str] = []
+        if not options.encoding and not encoding.startswith("utf"):
+            if options.noised:
+                raise InputError(f"{path} is not Unicode, and with --epsilon nothing is guessed. {_NAME_IT}")
+            self.notes.append(
+                f"It is not Unicode, and was read as {encoding}. If letters look wrong, name its encoding, "
+                "such as --encoding cp1250."
+            )
         #: How many lines have gone by.
         self.line = 0
-        self._path, self._options = path, options
-        self._blocks = self._whole_lines()
-        self._block, self._at, self._offered = "", 0, False
+        self._path, self._at, self._offered = path, 0, 0
+        self._text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
     def __next__(self) -> str:
-        if not self._has_more():
+        if self._at == len(self._text):
             raise StopIteration
-        start, self._at = self._at, self._block.find("\n", self._at) + 1 or len(self._block)
+        start, self._at = self._at, self._end_of_line(self._at)
+        if self._at - start >= _MAX_LINE:
+            raise InputError(f"{self._path} has a line past the limit of 64 MiB. Check that it is a table.")
         self.line += 1
-        return self._block[start : self._at].lstrip("\ufeff")
+        return _ended(self._text[start : self._at].lstrip("\ufeff"))
 
     def ahead(self) -> str:
         """Many lines at once, which stay unread until `skip`. No line is offered twice."""
-        if not self._has_more() or self._offered:
+        if self._at < self._offered or self._at == len(self._text):
             return ""
-        self._offered = True
-        return self._block[self._at :]
+        self._offered = self._end_of_line(self._at + _BLOCK)
+        return _ended(self._text[self._at : self._offered])
 
     def skip(self, lines: int) -> None:
-        self._at = len(self._block)
+        self._at = self._offered
         self.line += lines
 
-    def close(self) -> None:
-        self._blocks.close()
+    def _end_of_line(self, start: int) -> int:
+        return self._text.find("\n", start) + 1 or len(self._text)
 
-    def _has_more(self) -> bool:
-        if self._at == len(self._block):
-            self._block, self._at, self._offered = next(self._blocks, ""), 0, False
-        return bool(self._block)
 
-    def _whole_lines(self) -> Generator[str, None, None]:
-        rest, newlines = "", io.IncrementalNewlineDecoder(None, translate=True)
-        for block in self._decoded():
-            if "\0" in block:
-                raise self._not_text()
-            block = rest + newlines.decode(block)
-            end = block.rfind("\n") + 1
-            rest = block[end:]
-            if len(rest) >= _MAX_LINE:
-                raise InputError(
-                    f"{self._path} has a line past the limit of 64 MiB. Check that it is a table."
-                )
-            if end:
-                yield block[:end]
-        if rest:
-            yield rest + "\n"
+def _ended(lines: str) -> str:
+    return lines if lines.endswith("\n") else lines + "\n"
 
-    def _decoded(self) -> Iterator[str]:
-        decoder = None
-        for block in self._raw():
-            if decoder is None and (self._options.encoding or not block.isascii()):
-                encoding, decoder = self._decoder(block)
-            try:
-                yield decoder.decode(block, final=not block) if decoder else block.decode()
-            except UnicodeError as error:
-                if b"\0" in block and "16" not in encoding:
-                    raise self._not_text() from None
-                line = self.line + 1 + block.count(b"\n", 0, getattr(error, "start", 0))
-                raise InputError(
-                    f"{self._path}, line {line} is not {encoding} text. Save the file as UTF-8, or name its "
-                    "encoding, such as --encoding cp1252 (Western Europe) or cp1250 (Central Europe)."
-                ) from None
 
-    def _decoder(self, block: bytes) -> tuple[str, codecs.IncrementalDecoder]:
-        # Under noise, one row's bytes must not choose how the header is read.
-        encoding = self._options.encoding or _encoding_of(block, _UNICODE if self._options.noised else _USUAL)
-        try:
-            "".encode(encoding)
-        except LookupError:
-            raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
-        if self._options.encoding or encoding.lower().startswith("utf"):
-            return encoding, codecs.getincrementaldecoder(encoding)()
-        self.notes.append(
-            f"It is not Unicode, and was read as {encoding}. If letters look wrong, name its encoding, "
-            "such as --encoding cp1250."
-        )
-        return encoding, codecs.getincrementaldecoder(encoding)("replace")
+def _text_of(path: Path, options: ReadOptions) -> tuple[str, str]:
+    data = _bytes_of(path, options)
+    if not (encoding := options.encoding):
+        return decoded(data)
+    try:
+        return data.decode(encoding), encoding
+    except LookupError:
+        raise InputError(f"--encoding {encoding} is not known. Try utf-8 or cp1252.") from None
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line} is not {encoding} text. {_NAME_IT}") from None
 
-    def _raw(self) -> Iterator[bytes]:
-        """The last block is empty."""
-        size, needed = _FIRST_BLOCK, 0.0
-        with unpacked(self._path) as (stream, share_read):
-            while block := stream.read(size) + stream.readline(_BLOCK):
-                some = block[: _FIRST_BLOCK // 4]
-                as_text, as_cells = len(some) + 16 * some.count(b"\n"), 8 * sum(map(some.count, b",;\t"))
-                needed += max(as_text, as_cells) * len(block) / len(some)
-                if needed >= min(_BLOCK, allowed_bytes(self._options)):
-                    require_room(needed / share_read(), self._path, self._options)
-                yield block
-                size = _BLOCK
-        yield b""
 
-    def _not_text(self) -> InputError:
-        return InputError(
-            f"{self._path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
-            "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
-        )
+def _bytes_of(path: Path, options: ReadOptions) -> bytes:
+    """The file is refused as soon as its start shows that the whole will not fit."""
+    whole, needed = io.BytesIO(), 0.0
+    with unpacked(path) as (stream, share_read):
+        while block := stream.read(_BLOCK):
+            some = block[: 1 << 16]
+            as_text, as_cells = len(some) + 16 * some.count(b"\n"), 8 * sum(map(some.count, b",;\t"))
+            needed += max(as_text, as_cells) * len(block) / len(some)
+            require_room(needed / share_read(), path, options)
+            whole.write(block)
+    return whole.getvalue()

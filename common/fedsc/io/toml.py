@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from fedsc.errors import InputError
-from fedsc.io.text import unicode_text
+from fedsc.io.text import decoded
 
 BACKSLASHES = r"Put a Windows path in single quotes: 'C:\data\rows.csv'."
 _MOST_BYTES = 1 << 20
@@ -18,10 +18,9 @@ def read_toml(path: Path, what: str) -> dict[str, Any]:
         data = file.read(_MOST_BYTES + 1)
     if len(data) > _MOST_BYTES:
         raise InputError(f"{path} is too large to be a {what}. Check the path.")
-    try:
-        text = unicode_text(data)
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.") from None
+    text, encoding = decoded(data)
+    if not encoding.startswith("utf"):
+        raise InputError(f"{path} is not in UTF-8. Save it again as UTF-8.")
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     try:
         return tomllib.loads(text)

@@ -12,7 +12,7 @@ from cryptography.x509.oid import NameOID
 from pydantic import BaseModel, Field, ValidationError
 
 from fedsc.errors import InputError
-from fedsc.io.text import unicode_text
+from fedsc.io.text import decoded
 from fedsc.storage.atomic import write_private
 
 Role = Literal["site", "admin", "invitation"]
@@ -128,7 +128,7 @@ def read_text(path: Path) -> str:
             data = file.read(1 << 20)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    return unicode_text(data, "replace")
+    return decoded(data)[0]
 
 
 def read_certificate(pem: str, source: object) -> x509.Certificate:

@@ -19,8 +19,7 @@ _WEIGHT = re.compile(r"(?<=[^\s])(\s*,\s*|\s+)\{\s*[\d.eE+-]+\s*\}$")
 _WEIGHTS_NOTE = "The rows have weights, which are not used: each row counts once."
 
 
-def read(path: Path, options: ReadOptions) -> Grid:
-    text = Text(path, options)
+def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     stripped = ((text.line, line.strip()) for line in text)
     lines = ((number, line) for number, line in stripped if line and not line.startswith("%"))
     names: list[str] = []
@@ -37,12 +36,11 @@ def read(path: Path, options: ReadOptions) -> Grid:
             defaults.append(kind.strip("{} ").split(",")[0].strip("'\" ") if kind.startswith("{") else "0")
     if not names:
         raise InputError(f"{path} starts as ARFF but declares no @attribute. Check that it is whole.")
-    layout = Layout(names, len(names), _records(lines, defaults, text.notes, path), path, options)
+    notes: list[str] = []
+    layout = Layout(names, len(names), _records(lines, defaults, notes, path), path, options, notes)
     verbatim = options.changed(drop=(*options.drop, *(names[place] for place in nominal)))
     grid = grid_from_layout(layout, verbatim, NumberReader(options.changed(decimal=".")))
-    return replace(
-        grid, transposed=False, details=dict.fromkeys(nominal, "detail"), notes=[*text.notes, *grid.notes]
-    )
+    return replace(grid, transposed=False, details=dict.fromkeys(nominal, "detail"))
 
 
 def _records(

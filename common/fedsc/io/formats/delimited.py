@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -24,16 +24,13 @@ _SEPARATORS = "\t;,|"
 _QUOTED = re.compile(r'"[^"]*"')
 
 
-def read(path: Path, options: ReadOptions) -> Grid:
-    head, size, text = [], 0, Text(path, options)
-    with closing(Text(path, options)) as start:
-        for line in start:
-            head.append(line)
-            size += len(line)
-            if start.line >= (options.header_line or 0) and (
-                start.line >= _HEAD_LINES or size > _HEAD_CHARACTERS
-            ):
-                break
+def read(path: Path, options: ReadOptions, text: Text) -> Grid:
+    head, size = [], 0
+    for line in copy(text):
+        head.append(line)
+        size += len(line)
+        if len(head) >= (options.header_line or 0) and (len(head) >= _HEAD_LINES or size > _HEAD_CHARACTERS):
+            break
     if declared := re.fullmatch(r'"?sep=(.)"?[,;]*\n', head[0]) if head else None:
         next(text)
     content = [line for line in head[max((options.header_line or 0) - 1, bool(declared)) :] if line.strip()]
@@ -43,7 +40,7 @@ def read(path: Path, options: ReadOptions) -> Grid:
     numbers = NumberReader(options, dot_may_group=separator == ";")
     grid = grid_from_layout(layout, options, numbers, partial(plain_rows, text, separator, layout))
     feature_counts = {"geneid", "chr", "start", "end", "strand"} <= set(map(str.lower, grid.header or ()))
-    return replace(grid, transposed=feature_counts or None, notes=[*text.notes, *grid.notes])
+    return replace(grid, transposed=feature_counts or None)
 
 
 def records(text: Text, separator: str, source: object, mend: Callable[[str], str] = str) -> Iterator[Record]:

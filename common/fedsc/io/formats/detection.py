@@ -1,7 +1,7 @@
 """Telling a file's format from its content. Names mislead: a ".xls" is often tab-separated text."""
 
 import re
-from contextlib import closing
+from copy import copy
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -9,7 +9,7 @@ from zipfile import ZipFile
 
 from fedsc.errors import InputError
 from fedsc.io.options import ReadOptions
-from fedsc.io.text import Text
+from fedsc.io.text import Text, unpacked
 
 _REFUSED = {
     **dict.fromkeys(
@@ -30,6 +30,8 @@ class Format:
     name: str
     #: Which one, where the module reads several.
     kind: str | None = None
+    #: The file's lines, for a reader of text.
+    text: Text | None = None
 
 
 _SIGNATURES = {
@@ -105,20 +107,21 @@ def _archive_format(path: Path) -> Format:
 
 
 def _text_format(path: Path, options: ReadOptions) -> Format:
-    with closing(Text(path, options)) as lines:
-        head = [line.strip() for line in islice(lines, 500) if line.strip()]
+    with unpacked(path) as (stream, _):
+        if b"%%MatrixMarket" in stream.read(32):
+            return Format("tenx", "Matrix Market")
+    text = Text(path, options)
+    head = [line.strip() for line in islice(copy(text), 500) if line.strip()]
     content = [line for line in head if not line.startswith(("%", "#"))]
     first = head[0].lstrip('"') if head else ""
-    if first.startswith("%%MatrixMarket"):
-        return Format("tenx", "Matrix Market")
     if re.match(r"#1\.[23][\s,;]*$", first):
-        return Format("gct", "GCT")
+        return Format("gct", "GCT", text=text)
     if first.startswith(("!Series_", "!series_matrix", "!Sample_")):
-        return Format("geo", "a GEO series matrix")
+        return Format("geo", "a GEO series matrix", text=text)
     if content and content[0].lower().startswith("@relation"):
-        return Format("arff", "ARFF")
+        return Format("arff", "ARFF", text=text)
     if any(_LIBSVM.fullmatch(line) for line in content[:5]):
-        return Format("libsvm", "libsvm")
+        return Format("libsvm", "libsvm", text=text)
     if first.lower().startswith(("<!doctype", "<html", "<?xml", '{"', "[{")):
         raise InputError(f"{path} is a web page, XML or JSON, not a table. Save the table as CSV.")
-    return Format("delimited", "delimited text")
+    return Format("delimited", "delimited text", text=text)

@@ -14,8 +14,7 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text
 
 
-def read(path: Path, options: ReadOptions) -> Grid:
-    text = Text(path, options)
+def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     filled = (r for r in records(text, options.separator or "\t", path) if any(r[1]))
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
@@ -40,6 +39,4 @@ def read(path: Path, options: ReadOptions) -> Grid:
             f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
     described = dict.fromkeys(range(1 + n_details), "detail")
-    return replace(
-        grid, transposed=True, id_column=0, details=described, keep=keep, notes=[*text.notes, *grid.notes]
-    )
+    return replace(grid, transposed=True, id_column=0, details=described, keep=keep)

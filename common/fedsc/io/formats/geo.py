@@ -16,8 +16,7 @@ from fedsc.io.text import Text
 _BEGIN, _END = "!series_matrix_table_begin", "!series_matrix_table_end"
 
 
-def read(path: Path, options: ReadOptions) -> Grid:
-    text = Text(path, options)
+def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     filled = (record for record in records(text, options.separator or "\t", path, _paired) if any(record[1]))
     about: dict[str, list[str]] = {}
     for _, cells in filled:
@@ -39,7 +38,7 @@ def read(path: Path, options: ReadOptions) -> Grid:
     layout = Layout(list(map(str.strip, header[1])), len(header[1]), chain([first], table), path, options)
     layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
     grid = grid_from_layout(layout, options, NumberReader(options))
-    return replace(grid, transposed=True, notes=[*text.notes, *grid.notes])
+    return replace(grid, transposed=True)
 
 
 def _paired(line: str) -> str:

@@ -2,6 +2,7 @@
 
 import io
 import re
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -22,20 +23,20 @@ _VALUE = r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|nan|inf)"
 _LINE = re.compile(rf"\s*({_VALUE}(\s+qid:\d+)?(\s+\d{{1,9}}:{_VALUE})*)?\s*(#.*)?\s*")
 
 
-def read(path: Path, options: ReadOptions) -> Table:
+def read(path: Path, options: ReadOptions, text: Text) -> Table:
     if options.noised and (options.first_index is None or options.feature_names is None):
         raise InputError(
             f"{path} is libsvm, which states neither its first index nor its number of features. {WHY}, so "
             "pass --first-index 0 or 1, and --feature-names FILE with one name a feature."
         )
     content = io.BytesIO()
-    content.writelines(line.encode() for line in Text(path, options))
+    content.writelines(line.encode() for line in copy(text))
     content.seek(0)
     try:
         # Read from 0 whatever the file does, so that an unused first feature cannot shift the others.
         rows, labels = load_svmlight_file(content, zero_based=True)
     except (ValueError, OverflowError):
-        for number, line in enumerate(Text(path, options), 1):
+        for number, line in enumerate(text, 1):
             if not _LINE.fullmatch(line):
                 raise InputError(
                     f"{path}, line {number}: {quoted(line.strip())} is not a label and index:value pairs."

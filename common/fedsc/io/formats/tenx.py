@@ -68,14 +68,18 @@ def with_genes(table: Table, genes: Sequence[Sequence[str]]) -> Table:
 
 
 def _read_matrix(path: Path, options: ReadOptions) -> Rows:
-    sizes = next((line for line in Text(path, options) if line.strip() and line[0] != "%"), "").split()
-    height, width, *entries = map(int, sizes)
-    require_shape(max(height, width), min(height, width), path, options)
-    require_room(28 * entries[0] if entries else 8 * height * width, path, options)
     with unpacked(path) as (stream, _):
-        if stream.peek(2).startswith(b"%%"):
-            return mmread(stream, spmatrix=False)
-    raise InputError(f"{path} does not start with %%MatrixMarket. Use the file as it was written, unedited.")
+        start = stream.read(1 << 20)
+        if not start.startswith(b"%%"):
+            raise InputError(
+                f"{path} does not start with %%MatrixMarket. Use the file as it was written, unedited."
+            )
+        sizes = next((line for line in start.splitlines() if line.strip() and line[:1] != b"%"), b"")
+        height, width, *entries = map(int, sizes.split())
+        require_shape(max(height, width), min(height, width), path, options)
+        require_room(28 * entries[0] if entries else 8 * height * width, path, options)
+        stream.seek(0)
+        return mmread(stream, spmatrix=False)
 
 
 def _companion(

@@ -15,6 +15,8 @@ _SAMPLE_ROWS, _SAMPLE_CELLS = 1000, 2_000_000
 _FEW_VALUES = 20
 # Up to this many columns are ids if each is this many times the size of every other.
 _MOST_IDS, _DWARFS = 4, 10
+# Smaller numbers that repeat are ages, pressures and the like.
+_SHORTEST_ID = 1000
 
 _LOOKALIKES = (
     "Used as features, though their values look like ids or labels: {names}. "
@@ -22,7 +24,7 @@ _LOOKALIKES = (
 )
 DWARFING = (
     "Warning: whole numbers dwarf the other features, as an id would: {names}. If they are ids, "
-    "pass {drops}. If they are measurements, they need --recipe table."
+    "pass {drops}. If they are measurements, --recipe table gives them their due weight."
 )
 
 
@@ -64,7 +66,8 @@ def _dwarfing(some: Floats) -> list[int]:
     for count in range(1, len(largest)):
         values = known[np.isfinite(some[:, largest[count - 1]]), largest[count - 1]]
         # A person's id comes again with each visit, and a code has only a few values.
-        if (values % 1).any() or len(np.unique(values)) < min(_FEW_VALUES, len(values) / 2):
+        few = min(_FEW_VALUES, len(values) / 2) if sizes[largest[count - 1]] >= _SHORTEST_ID else len(values)
+        if (values % 1).any() or len(np.unique(values)) < few:
             break
         if sizes[largest[count - 1]] > _DWARFS * sizes[largest[count]] > 0:
             found = largest[:count]
