@@ -167,11 +167,12 @@ QUESTIONS = ["Who", "How old are you?", "What do you weigh?", "And your urea?"]
     "lines",
     [
         [["#Patient", *QUESTIONS[1:]], ["#STRING", *["NUMBER"] * 3], ["#1", 1, 1, 1], NAMES],
+        [["#Patient", *QUESTIONS[1:], ""], ["#1", 1, 1, 1, ""], [*NAMES, ""]],
         [NAMES, QUESTIONS, [f'{{"ImportId":"QID{n}"}}' for n in range(4)]],
     ],
 )
 def test_header_lines_that_a_tool_marks_are_skipped(read, lines, size):
-    table = read(tabbed(*lines, *ROWS[:size]))
+    table = read(tabbed(*lines, *(row + lines[0][4:] for row in ROWS[:size])))
     assert (table.features, table.rows.tolist()) == (tuple(FRAME), VALUES[:size].tolist())
 
 
@@ -179,6 +180,7 @@ def test_header_lines_that_a_tool_marks_are_skipped(read, lines, size):
     ("content", "which"),
     [
         (tabbed(NAMES, QUESTIONS, ["code", "years", "kg", "mmol/L"], *ROWS), 0),
+        (tabbed(["Our study"], ["#Who", *QUESTIONS[1:]], ["#1", 1, 1, 1], NAMES, *ROWS), 0),
         (tabbed(QUESTIONS, NAMES, ["code", "years", "kg", "mmol/L"], *ROWS), 1),
         (tabbed([*NAMES, "dose"], *([*row, f"{n} mg"] for n, row in enumerate(ROWS))), 0),
         (tabbed([*NAMES, "dose"], *([*row, "n.d." if n == 4 else n / 2] for n, row in enumerate(ROWS))), 1),

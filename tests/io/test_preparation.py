@@ -13,6 +13,7 @@ from fedsc.io import ReadOptions, Recipe, Table, feature_digest, prepare, read_f
 from fedsc.io.feature_list import write_feature_list
 from fedsc.io.federation import read_sites
 from fedsc.io.recipes.row_by_row import require_row_by_row
+from fedsc.io.recipes.standards import read_standards
 from fedsc.io.table import RowNumbers
 
 NAMES = ("TP53", "ENSG00000141510.16", "CD 4", "g10", "g9")
@@ -160,3 +161,11 @@ def test_noise_refuses_a_step_that_is_not_known_to_treat_rows_alone():
     ):
         with pytest.raises(InputError, match=step):
             require_row_by_row(recipe, reading)
+
+
+def test_standards_may_come_in_any_order_of_columns_and_must_be_whole(tmp_path):
+    (path := tmp_path / "standards.csv").write_text("SD;feature;mean\n2,5;age;50\n4;urea;7\n")
+    assert read_standards(path) == (("age", 50, 2.5), ("urea", 7, 4))
+    path.write_text("feature,mean,sd\nage,50,2\nurea,,4\n")
+    with pytest.raises(InputError, match='lacks the mean or the sd of "urea"'):
+        read_standards(path)

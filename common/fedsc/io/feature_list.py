@@ -20,7 +20,7 @@ def read_feature_list(path: Path | str) -> tuple[str, ...]:
     """Blank lines and comments (`# ...`) are skipped."""
     path = Path(path)
     with readable(path, "a feature list"):
-        lines = [line.strip() for line in Text(path, ReadOptions())]
+        lines = [line.replace("\xa0", " ").strip() for line in Text(path, ReadOptions())]
     ours = bool(lines) and lines[0].startswith(_HEADING)
     if ours and lines[0].removeprefix(_HEADING) != _VERSION:
         raise InputError(f"{path} is a feature list from a newer fedsc. Upgrade fedsc.")

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text, readable
 from fedsc.storage.atomic import replacing
 
+_HEADER = re.compile(r'[" ]*id[" ]*([,;\t])[" ]*label\b', re.IGNORECASE)
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?([eE][+-]?\d+)?")
 # Where the list separator is a semicolon or a tab, a spreadsheet starts a new cell at it.
@@ -29,13 +31,26 @@ def write_labels(path: Path | str, ids: Sequence[str], labelling: Labelling) -> 
 
 
 def read_labels(path: Path) -> Ints:
+    """The file may have been through a spreadsheet. No line is skipped for its id, which may be any text."""
     with readable(path, "a labels file"):
-        lines = csv.reader(Text(path, ReadOptions()))
-        if next(lines, [])[:2] != ["id", "label"]:
+        text = Text(path, ReadOptions())
+        if not (header := _HEADER.match(next(text, ""))):
             raise InputError(
                 f"{path} does not start with id,label. Pass a .labels.csv file as fedsc wrote it."
             )
-        return np.fromiter((int(line[1]) for line in lines if line), np.int32)
+        lines = (cells for cells in csv.reader(text, delimiter=header[1]) if any(map(str.strip, cells)))
+        return np.fromiter((_label(cells, f"{path}, line {text.line}") for cells in lines), np.int32)
+
+
+def _label(cells: list[str], place: str) -> int:
+    with suppress(ValueError):
+        label, *confidence = (float(cell.replace(",", ".")) for cell in cells[1:3])
+        if label.is_integer() and max(confidence, default=0) <= 1:
+            return int(label)
+    raise InputError(
+        f"{place} is not a row with a cluster's number and a confidence. Remove it, or pass the file as "
+        "fedsc wrote it."
+    )
 
 
 def write_site_counts(path: Path | str, labels: Ints, *, min_count: int = 5) -> None:

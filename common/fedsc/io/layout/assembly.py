@@ -21,6 +21,7 @@ from fedsc.io.options import ReadOptions
 from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted
 
+_MOST_HEADER_LINES = 5
 _LEFT_OUT = {
     "text": "Left out, as text: {}.",
     "category": CATEGORIES_NOTE + ": {}.",
@@ -149,7 +150,9 @@ def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
         grid.values
     ):
         cure = "The whole line is text: remove it."
-        if roles.transposed and roles.id_column == 0:
+        if row < _MOST_HEADER_LINES and grid.lines is not None and not roles.transposed:
+            cure += f" If it names the columns, pass --header-line {grid.lines[row]}."
+        elif roles.transposed and roles.id_column == 0:
             cure = f"The whole line is text. Pass --drop {quoted(grid.strings(0)[row])} to leave it out."
     elif np.isnan(grid.values[:, column]).all() or len(worded) > 3:
         cure = f"Pass {drop}."

@@ -60,7 +60,8 @@ def _stated_header(head: list[Record]) -> tuple[int, int] | None:
     at = len(list(takewhile(lambda record: record[1][0].startswith("#"), head)))
     if not 1 < at < len(head) - 1 or any(map(NUMBER_LIKE.fullmatch, head[at][1])):
         return None
-    return (at, at + 1) if len(head[at - 2][1]) == len(head[at][1]) == filled(head[at][1]) > 1 else None
+    names, described = head[at][1], head[at - 2][1]
+    return (at, at + 1) if len(described) == len(names) and filled(names) >= filled(described) > 1 else None
 
 
 class _Shape:
