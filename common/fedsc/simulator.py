@@ -50,6 +50,7 @@ def simulate_job(
             bytes_up=len(encode_summary(own.summary)),
             bytes_down=len(encode_assignment(run.result.assignment_for(site))),
             seconds=own.seconds,
+            n_unknown=own.labelling.n_unknown,
             scores=score(classes[site], own.labelling.labels) if classes else None,
         )
         for site, own in run.sites.items()

@@ -7,6 +7,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from fedsc.federated.values import Verdict
 from fedsc.io import Table
 from fedsc.io.features import feature_digest
 from fedsc.report import job_report
@@ -96,3 +97,28 @@ def test_the_number_asked_for_is_on_the_chart(asked):
     figure = evidence_figure([(count, 1 / count) for count in range(1, 20)], asked)
     texts = set(ElementTree.fromstring(figure).itertext())
     assert str(asked) in texts and ("not among" in texts) == (asked == 40)
+
+
+@pytest.mark.parametrize("verdict", [Verdict.NONE, Verdict.DO_NOT_RELY])
+def test_the_report_opens_with_the_verdict_and_grades_each_cluster(tab, tmp_path, verdict):
+    record = consortium(3, 3)[0]
+    found = replace(
+        record.result.diagnostics,
+        verdict=verdict,
+        quality=0.48,
+        stability=np.array([1, 0.7, 0.31]),
+        confined=(1,),
+    )
+    show(tab, tmp_path, replace(record, result=replace(record.result, diagnostics=found)))
+    opening = tab.inner_text("main > :first-child")
+    assert opening.startswith(f"Verdict: {verdict!s}\n")
+    assert "Unstable: 2." in opening and "Quality is 0.48, on a scale" in opening
+    assert tab.locator(".marks").all_inner_texts() == [
+        "stable 1.00",
+        "borderline 0.70 confined",
+        "unstable 0.31",
+    ]
+    shades = tab.locator(".marks > :first-child").evaluate_all(
+        "all => all.map(one => getComputedStyle(one).backgroundColor)"
+    )
+    assert len(set(shades)) == 3

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from scipy.spatial.distance import cdist, pdist
 
-from fedsc.federated.values import Labelling
+from fedsc.federated.values import Labelling, Trust, Verdict
 from fedsc.io import Recipe, Table
 from fedsc.outputs import write_site_outputs
 from fedsc.report import lookup
@@ -81,6 +81,21 @@ def test_the_page_says_which_rows_it_leaves_out(tab, tmp_path, monkeypatch):
     assert 20 <= listed <= 26
     assert f"holds only {listed} of the 75 rows" in tab.inner_text("main")
     assert shown(tab)[0] == line_of(table, labelling, labelling.confidence[:60].argmin())
+
+
+def test_the_page_has_the_verdict_and_the_rows_that_fit_no_cluster(tab, tmp_path):
+    _, run, tables = consortium(3, 3)
+    table, own = tables[min(tables)], run.sites[min(tables)]
+    labelling = replace(own.labelling, unknown=np.isin(np.arange(table.n_rows), [7, 30]))
+    model = replace(own.model, trust=Trust(Verdict.DO_NOT_RELY, HOSTILE))
+    tab.goto(report(tmp_path, table, labelling, model).as_uri())
+    assert tab.inner_text("main > :first-child h2") == "Verdict: do not rely"
+    assert tab.locator("#verdict li").all_inner_texts() == list(HOSTILE)
+    assert tab.inner_text(".facts div:has-text('fit no cluster') dd") == "2"
+    tab.select_option("#among", label="Poor fits")
+    assert {tuple(line[:2]) for line in shown(tab)} == {
+        (table.ids[row], f"{labelling.labels[row]} (a poor fit)") for row in (7, 30)
+    }
 
 
 def test_hostile_names_stay_text(tab, job, tmp_path):

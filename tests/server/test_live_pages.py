@@ -63,6 +63,9 @@ def test_a_page_follows_a_job_through_a_restart_and_keeps_the_readers_place(brow
             expect(tab.get_by_text("Open the report")).to_be_visible()
             expect(tab.locator("#lost")).to_be_hidden()
             assert tab.evaluate(STATE) == before
+            found = hub.show(job).findings
+            assert tab.inner_text("#verdict h2") == f"Verdict: {found.verdict}"
+            assert tab.locator("#choices li").all_inner_texts() == list(found.choices) != []
 
             tab.set_viewport_size(PHONE)
             assert out_of_sight(tab, "section, .whole, .note") == []
@@ -71,6 +74,7 @@ def test_a_page_follows_a_job_through_a_restart_and_keeps_the_readers_place(brow
             hub.create("newer", n_sites=1)
             expect(tab.locator("#jobs tbody tr")).to_have_count(2)
             assert tab.evaluate(STATE)[0] == "Report"
+            assert tab.inner_text("a.report + .state") == found.verdict
             assert out_of_sight(tab, "section, a, td") == []
 
             # What shows between the click and the report.

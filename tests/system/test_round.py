@@ -59,8 +59,12 @@ def test_from_an_invitation_to_labels_and_on_to_a_revocation(tmp_path):
         save_rows(tmp_path / "rows.npy", 0)
         fedsc.start("clinic", "site", "run", "--config", "site.toml")
         fedsc.run("job", "create", "first", "--clusters", 3, "--site", "clinic")
-        assert "Stability:" in fedsc.run("job", "wait", "first")
+        shown = fedsc.run("job", "wait", "first")
+        found = json.loads(fedsc.run("job", "show", "first", "--json"))["result"]
+        assert "Stability:" in shown and f"Verdict:     {found['verdict']}\n" in shown
+        assert f"Chosen:      {found['choices'][0]}\n" in shown and found["confined"] == []
         fedsc.await_log("clinic", "Wrote 90 labels")
+        assert f"Verdict: {found['verdict']}." in fedsc.log("clinic") and found["verdict"] != "not judged"
         assert "Traceback" not in fedsc.log("clinic")
 
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

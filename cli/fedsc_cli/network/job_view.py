@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from fedsc.federated.values import Verdict
 from fedsc.jobs.results import kind_of, standing, state_word, terms
 from fedsc.jobs.spec import JobState, status_word
 from fedsc.v1.admin_pb2 import Findings, Job
@@ -62,12 +63,16 @@ def _findings(found: Findings) -> list[str]:
     evidence = {item.n_clusters: item.strength for item in found.evidence}
     own = f" (evidence {evidence.pop(found.n_clusters):.3g})" if found.n_clusters in evidence else ""
     others = [f"{count} (evidence {strength:.3g})" for count, strength in evidence.items()][:_RUNNERS_UP]
+    confined = ", ".join(map(str, found.confined))
     return [
+        f"Verdict:     {printable(found.verdict) or Verdict.NONE!s}",
+        *(f"Warning:     {printable(warning)}" for warning in found.warnings),
         f"Clusters:    {found.n_clusters}{own}, found in {found.seconds:.1f} s",
         *([f"Runners-up:  {', '.join(others)}"] if others else []),
         f"Quality:     {found.quality:.2f} (0 means no cluster structure, 1 a clear one)",
         "Stability:   " + "  ".join(f"{label}: {value:.2f}" for label, value in enumerate(found.stability)),
-        *(f"Warning:     {printable(warning)}" for warning in found.warnings),
+        *([f"Confined:    {confined} (many of the sites lack these clusters)"] if confined else []),
+        *(f"Chosen:      {printable(choice)}" for choice in found.choices),
     ]
 
 
@@ -129,7 +134,10 @@ def record(job: Job) -> dict[str, Any]:
         "evidence": [{"n_clusters": item.n_clusters, "strength": item.strength} for item in found.evidence],
         "stability": list(found.stability),
         "quality": found.quality,
+        "verdict": found.verdict or str(Verdict.NONE),
         "warnings": list(found.warnings),
+        "choices": list(found.choices),
+        "confined": list(found.confined),
         "seconds": found.seconds,
     }
     so_far = job.progress

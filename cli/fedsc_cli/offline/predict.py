@@ -9,6 +9,7 @@ import typer
 from fedsc.errors import InputError
 from fedsc.fedcg import model as fedcg
 from fedsc.fedcg.site import class_names
+from fedsc.federated.values import Labelling, Trust
 from fedsc.io import ReadOptions, load_model, prepare, write_labels
 from fedsc.io.h5ad_labels import require_h5ad, write_labelled_h5ad
 from fedsc.io.recipes.preparation import read_for
@@ -20,6 +21,11 @@ from fedsc_cli.offline.files import protect, show_notes
 from fedsc_cli.offline.options import with_reading_flags
 from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
 
+_CANNOT_TELL = (
+    "cannot tell which rows fit no cluster: it comes from an export, from release 0.1, "
+    "or from a site with too few rows."
+)
+
 
 @with_reading_flags
 def predict(
@@ -29,6 +35,9 @@ def predict(
     h5ad: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write a labelled copy of the .h5ad.")
     ] = None,
+    unknown: Annotated[
+        bool, typer.Option("--unknown", help="Give the label -1 to a row that fits no cluster.")
+    ] = False,
     one_site: Annotated[
         bool,
         typer.Option(
@@ -48,13 +57,18 @@ def predict(
             f"{out} is a folder. Give --out the name of a file, such as {out / 'new.labels.csv'}."
         )
     if fedcg.is_model(model):
-        if h5ad is not None:
-            raise InputError(f"--h5ad writes clusters, and {model} is a trained classifier. Leave it out.")
+        if h5ad is not None or unknown:
+            flag = "--unknown" if unknown else "--h5ad"
+            raise InputError(f"{flag} is for clusters, and {model} is a trained classifier. Leave it out.")
         _predict_classes(model, file, out, reading, one_site)
         return
     if one_site:
         raise InputError(f"--one-site is for a trained classifier, and {model} is not one. Leave it out.")
     saved, stamp = load_model(model), stamp_of(file)
+    if unknown and saved.model.reach is None:
+        raise InputError(
+            f"{model} {_CANNOT_TELL} Use a site's own model from a new job, or leave out --unknown."
+        )
     table = read_for(saved.recipe, file, reading)
     if h5ad is not None:
         require_h5ad([file])
@@ -64,12 +78,31 @@ def predict(
         table = saved.prepare(table)
         show_notes(table)
         labelling = steps.predict(table.rows, saved.model)
+    if unknown:
+        labelling = labelling.without_unknown()
     write_labels(out, table.ids, labelling)
     if h5ad is not None:
         write_labelled_h5ad(file, h5ad, labelling, stamp)
     typer.echo(f"Labelled {counted(table.n_rows, 'row')}: {out}")
     if reading.truth and (scores := score(table.column(reading.truth), labelling.labels)):
         typer.echo(str(scores))
+    _show_trust(model, saved.model.trust, labelling, unknown)
+
+
+def _show_trust(model: Path, trust: Trust, labelling: Labelling, unknown: bool) -> None:
+    if labelling.unknown is None:
+        typer.echo(f"{model} {_CANNOT_TELL}")
+    elif count := labelling.n_unknown:
+        fate = (
+            "the label -1"
+            if unknown
+            else "the nearest one's label and a low confidence; --unknown gives it -1"
+        )
+        share = count / len(labelling.labels)
+        typer.echo(f"Rows that fit no cluster: {count:,} ({share:.1%}). Each has {fate}.")
+    typer.echo(f"The job's verdict: {trust.verdict!s}.")
+    for warning in trust.warnings:
+        typer.echo(f"warning: {warning}", err=True)
 
 
 def _predict_classes(model: Path, file: Path, out: Path, reading: ReadOptions, one_site: bool) -> None:

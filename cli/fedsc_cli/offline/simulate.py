@@ -13,10 +13,11 @@ from fedsc.io.federation import read_sites, site_files
 from fedsc.io.h5ad_labels import require_h5ad
 from fedsc.io.limits import size_text
 from fedsc.io.recipes.row_by_row import require_row_by_row
-from fedsc.report import JobRecord, export_result
+from fedsc.report import JobRecord, SiteRecord, export_result
 from fedsc.report.profile_export import export_profile
 from fedsc.resources import using
 from fedsc.storage.stamps import stamp_of
+from fedsc.wire.names import printable
 from fedsc.words import counted
 from fedsc_cli.offline.files import make_folder, protect, show_notes, show_sites
 from fedsc_cli.offline.options import (
@@ -104,13 +105,10 @@ def simulate(
 
 def _show(record: JobRecord, labels: dict[str, Ints]) -> None:
     typer.echo(f"Found {counted(record.result.n_clusters, 'cluster')} at {counted(len(labels), 'site')}.")
-    show_sites(
-        {
-            site: f"{counted(len(own), 'row')} in {counted(len(np.unique(own[own >= 0])), 'cluster')}, "
-            f"sent {size_text(record.sites[site].bytes_up or 0)}"
-            for site, own in labels.items()
-        }
-    )
+    show_sites({site: _outcome(record.sites[site], own) for site, own in labels.items()})
+    found = record.result.diagnostics
+    if found.choices:
+        typer.echo(f"What the method chose: {' '.join(found.choices)}")
     if record.local.epsilon is not None:
         typer.echo(
             f"Each upload was differentially private, at epsilon {record.local.epsilon:g} and delta "
@@ -118,5 +116,12 @@ def _show(record: JobRecord, labels: dict[str, Ints]) -> None:
         )
     if record.scores:
         typer.echo(str(record.scores))
-    for warning in record.result.diagnostics.warnings:
-        typer.echo(f"warning: {warning}", err=True)
+    typer.echo(f"Verdict: {found.verdict!s}.")
+    for warning in found.warnings:
+        typer.echo(f"warning: {printable(warning)}", err=True)
+
+
+def _outcome(site: SiteRecord, labels: Ints) -> str:
+    rows = f"{counted(len(labels), 'row')} in {counted(len(np.unique(labels[labels >= 0])), 'cluster')}"
+    misfits = f" ({site.n_unknown:,} fitting none)" if site.n_unknown else ""
+    return f"{rows}{misfits}, sent {size_text(site.bytes_up or 0)}"

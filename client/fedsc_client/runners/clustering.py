@@ -95,6 +95,10 @@ class ClusteringRunner(Runner):
                 h5ad=self.h5ad,
                 stamp=data.stamp,
             )
+        level = logging.WARNING if model.trust.warnings else logging.INFO
+        log.log(level, "%s", model.trust, extra={"job": job.name})
+        if labelling.n_unknown:
+            log.info("Rows that fit no cluster: %d.", labelling.n_unknown, extra={"job": job.name})
         log.info("Wrote %d labels to %s.", table.n_rows, labels, extra={"job": job.name})
 
     @staticmethod

@@ -23,7 +23,8 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
     manifest, result, found = Manifest(Path(folder)), record.result, record.result.diagnostics
     file = manifest.file
 
-    saved = SavedModel(SiteModel(result.model), record.features, record.recipe, digest=record.feature_digest)
+    anywhere = SiteModel(result.model, trust=result.trust)
+    saved = SavedModel(anywhere, record.features, record.recipe, digest=record.feature_digest)
     save_model(file("global.model", "The global subspaces, for `fedsc predict`."), saved)
     write_text(file("report.html", "The operator's report."), job_report(record))
     write_text(file("methods.txt", "The methods paragraph."), methods_paragraph(record) + "\n")
@@ -31,11 +32,15 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
     labels, before = range(result.n_clusters), f"{record.unit}, from before the sites' own reassignment"
     clusters = [f"cluster {label}" for label in labels]
     names = record.features or [f"feature {at + 1}" for at in range(result.model.n_features)]
+    scale = "at unit length" if result.model.scaling is None else "on the scale that the method chose"
     size_column = f"{record.unit.replace(' ', '_')}_before_reassignment"
     write_csv(
-        file("clusters.csv", f"Each cluster's stability, and its {before}."),
-        ("cluster", size_column, "sites", "stability"),
-        zip(labels, result.counts.sum(axis=0), (result.counts > 0).sum(axis=0), found.stability, strict=True),
+        file("clusters.csv", f"Each cluster's stability, whether many sites lack it, and its {before}."),
+        ("cluster", size_column, "sites", "stability", "confined"),
+        (
+            (label, counts.sum(), (counts > 0).sum(), found.stability[label], int(label in found.confined))
+            for label, counts in enumerate(result.counts.T)
+        ),
     )
     write_csv(
         file("counts-before-reassignment.csv", f"Sites by clusters: {before}."),
@@ -52,7 +57,7 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
         ),
     )
     write_csv(
-        file("centres.csv", "Each cluster's typical row, at unit length."),
+        file("centres.csv", f"Each cluster's typical row, {scale}."),
         ("feature", *clusters),
         ((name, *values) for name, values in zip(names, result.model.centres.T, strict=True)),
     )
@@ -72,6 +77,7 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
         ("site", "local_clusters", "bytes_up", "bytes_down", "seconds"),
         ((n, len(result.labels.get(n, ())), s.bytes_up, s.bytes_down, s.seconds) for n, s in sites.items()),
     )
+    asked = record.central.n_clusters or result.n_clusters
     for name, meaning, picture in (
         (
             "counts.svg",
@@ -79,7 +85,7 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
             counts_figure(result.counts, list(result.labels), record.unit),
         ),
         ("affinity.svg", "The picture of affinity.csv.", affinity_figure(found.affinity)),
-        ("evidence.svg", "The picture of evidence.csv.", evidence_figure(found.evidence, result.n_clusters)),
+        ("evidence.svg", "The picture of evidence.csv.", evidence_figure(found.evidence, asked)),
     ):
         write_text(file(name, meaning), picture.decode())
 
@@ -91,6 +97,8 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
         "features": result.model.n_features,
         "sites": list(result.labels),
         "counts": before,
+        "verdict": str(found.verdict),
+        "choices": found.choices,
         "quality": float(found.quality),
         "warnings": [*found.warnings, *record.warnings],
         "scores": record.scores and asdict(record.scores),

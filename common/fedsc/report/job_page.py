@@ -11,6 +11,8 @@ from fedsc.report.pages import render
 from fedsc.report.record import JobRecord
 
 _MARKERS = 6
+# The usual bounds on the mean Jaccard index of a cluster with its matches.
+_STABLE, _UNSTABLE = 0.75, 0.6
 # Beside the sites' names, a sheet of A4 has room for this many characters of counts, and this many clusters.
 _PRINTED_CHARACTERS, _PRINTED_CLUSTERS = 64, 12
 
@@ -28,6 +30,7 @@ def job_report(record: JobRecord) -> str:
             "size": int(result.counts[:, label].sum()),
             "sites": [site for site, line in counts.items() if line[label] > 0],
             "stability": float(found.stability[label]),
+            "grade": _grade(float(found.stability[label])),
             "markers": markers(contrast, record.features, _MARKERS),
             "image": shape and grey_image(result.model.centres[label], shape),
         }
@@ -40,6 +43,8 @@ def job_report(record: JobRecord) -> str:
         found=found,
         warnings=(*found.warnings, *record.warnings),
         clusters=clusters,
+        stable=_STABLE,
+        unstable_under=_UNSTABLE,
         counts=counts,
         largest=max(int(result.counts.max(initial=0)), 1),
         printed_clusters=min(_PRINTED_CLUSTERS, _PRINTED_CHARACTERS // widest),
@@ -49,6 +54,11 @@ def job_report(record: JobRecord) -> str:
         evidence=evidence_figure(found.evidence, asked or result.n_clusters) if found.evidence else None,
         methods=methods_paragraph(record),
     )
+
+
+def _grade(stability: float) -> str:
+    shown = round(stability, 2)
+    return "stable" if shown >= _STABLE else "unstable" if shown < _UNSTABLE else "borderline"
 
 
 def _numbering(record: JobRecord) -> str:

@@ -53,7 +53,7 @@ def columns_of(
         "labels": labelling.labels[rows].tolist(),
         "confidence": np.rint(labelling.confidence[rows] * _CONFIDENCE_STEPS).astype(int).tolist(),
         "steps": _CONFIDENCE_STEPS,
-        "unknown": [],
+        "unknown": [] if labelling.unknown is None else np.flatnonzero(labelling.unknown[rows]).tolist(),
     }
     if classes is not None:
         names, codes = np.unique(classes[rows].astype(str), return_inverse=True)

@@ -31,6 +31,11 @@ def methods_paragraph(record: JobRecord) -> str:
         )
     elif method == "kfed":
         at_sites = "Each site clustered its rows by k-means and uploaded the centres"
+    elif method == "default":
+        at_sites = (
+            f"Each site linked its rows by {_AFFINITIES[local.affinity]}, cut them into local clusters, and "
+            "uploaded each one's mean or, if it filled a whole subspace, vectors sampled from that"
+        )
     else:
         at_sites = (
             f"Each site linked its rows by {_AFFINITIES[local.affinity]}, cut them into local clusters, "

@@ -16,6 +16,8 @@ class SiteRecord:
     bytes_up: int | None = None
     bytes_down: int | None = None
     seconds: float | None = None
+    #: Its rows that fit no cluster.
+    n_unknown: int | None = None
     scores: Scores | None = None
 
 

@@ -63,6 +63,8 @@ def site_report(
         job=job,
         table=table,
         recipe=recipe,
+        trust=own.trust,
+        n_unknown=None if labelling.unknown is None else labelling.n_unknown,
         labels_file=labels_file,
         n_clusters=model.n_clusters,
         clusters=[describe(label) for label in present],
@@ -77,6 +79,7 @@ def site_report(
             (
                 table.ids[row],
                 int(labels[row]),
+                labelling.unknown is not None and labelling.unknown[row],
                 float(confidence[row]),
                 None if classes is None else classes[row],
             )

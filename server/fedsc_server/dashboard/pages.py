@@ -14,7 +14,7 @@ from fedsc.jobs.results import has_result, kind_of, standing, state_word, terms
 from fedsc.jobs.spec import JobState
 from fedsc.monitoring.http import Response
 from fedsc.report.pages import NAVIGATION, content_policy, render
-from fedsc.v1.admin_pb2 import Job
+from fedsc.v1.admin_pb2 import Findings, Job
 from fedsc.words import quoted
 from fedsc_server.limits import Refusal
 from fedsc_server.overview import Overview
@@ -64,12 +64,15 @@ class Pages:
         return _missing("No such page", "The dashboard has no page at this address.")
 
     def _start(self) -> Response:
-        jobs = [self._overview.brief(job) for job in reversed(self._overview.store.jobs())]
+        store = self._overview.store
+        jobs = [self._overview.brief(job) for job in reversed(store.jobs())]
+        verdicts = {job.id: Findings.FromString(store.findings(job.id) or b"").verdict for job in jobs}
         self._expect_report(*jobs)
         states = dict.fromkeys((state.word for state in JobState), 0)
         for word in map(state_word, jobs):
             states[word] = states.get(word, 0) + 1
-        return _response(_live("dashboard.html", jobs=jobs, states=states, sites=self._overview.sites()))
+        sites = self._overview.sites()
+        return _response(_live("dashboard.html", jobs=jobs, verdicts=verdicts, states=states, sites=sites))
 
     def _expect_report(self, *shown: Job) -> None:
         if any(map(has_result, shown)):

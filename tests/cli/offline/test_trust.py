@@ -1,0 +1,85 @@
+"""What people are told of how far to trust a result."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from fedsc.errors import InputError
+from fedsc.io import load_model
+from tests.cli.offline.test_commands import app, labels
+
+RELEASED = Path(__file__).resolve().parents[2] / "compatibility" / "fixtures"
+
+
+def fedsc(command):
+    return CliRunner().invoke(app, command, catch_exceptions=False).output
+
+
+def frame(kinds, seed):
+    centres = 4 * np.random.default_rng(0).normal(size=(4, 30)) + 20
+    rows = centres[kinds] + np.random.default_rng(seed).normal(size=(len(kinds), 30))
+    return pd.DataFrame(rows, columns=[f"g{n}" for n in range(30)])
+
+
+@pytest.fixture(autouse=True)
+def sites(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed, site in enumerate(("aarhus", "bergen", "coimbra"), 1):
+        frame(np.arange(150) % 3, seed).to_csv(f"{site}.csv", index=False)
+
+
+def test_only_the_operator_learns_which_site_does_not_fit():
+    odd = pd.read_csv("coimbra.csv")
+    odd.set_axis(np.random.default_rng(0).permutation(odd.columns), axis=1).to_csv("coimbra.csv", index=False)
+    shown = fedsc("simulate aarhus.csv bergen.csv coimbra.csv --clusters 3 --export --out out")
+    manifest = json.loads(Path("out/export/manifest.json").read_text())
+    assert manifest["verdict"] == "doubtful" and "Site coimbra does not fit" in manifest["warnings"][0]
+    for told in (shown, Path("out/report.html").read_text(encoding="utf-8")):
+        assert "Verdict: doubtful" in told and "Site coimbra does not fit" in told
+        assert "What the method chose" in told and manifest["choices"][0] in told
+
+    for model, words in (("aarhus", "Another"), ("coimbra", "This"), ("export/global", "Another")):
+        shown = fedsc(f"predict out/{model}.model aarhus.csv --out new.csv")
+        assert f"verdict: doubtful.\nwarning: {words} site does not fit" in shown
+    page = Path("out/aarhus.report.html").read_text(encoding="utf-8")
+    assert "Verdict: doubtful" in page and "Another site does not fit" in page
+    assert "coimbra" not in page + repr(load_model("out/aarhus.model").model.trust)
+
+
+def test_rows_of_a_new_class_are_counted_and_can_go_without_a_label():
+    shown = fedsc("simulate aarhus.csv bergen.csv coimbra.csv --clusters 3 --no-reports --out out")
+    assert "Verdict: sound" in shown and "warning" not in shown
+    frame(np.repeat([3, 0, 1, 2], 50), 9).to_csv("new.csv", index=False)
+    told = [
+        fedsc(f"predict out/aarhus.model new.csv --out {end}") for end in ("near.csv", "none.csv --unknown")
+    ]
+    near, none = np.array(labels("near.csv")), np.array(labels("none.csv"))
+    unknown = none == -1
+    assert unknown[:50].all() and unknown[50:].mean() <= 0.05
+    assert near.min() == 0 and (near == none)[~unknown].all()
+    assert pd.read_csv("near.csv")["confidence"][unknown].max() <= 0.1
+    assert all(f"fit no cluster: {unknown.sum()} " in text and "verdict: sound" in text for text in told)
+
+
+def test_a_model_that_cannot_tell_unknown_rows_says_so():
+    model, rows = RELEASED / "models" / "global.model", RELEASED / "new.csv"
+    with pytest.raises(InputError, match=r"cannot tell.*leave out --unknown"):
+        fedsc(["predict", str(model), str(rows), "--out", "new.csv", "--unknown"])
+    assert not Path("new.csv").exists()
+    shown = fedsc(["predict", str(model), str(rows), "--out", "new.csv"])
+    assert "cannot tell" in shown and "verdict: not judged" in shown
+
+
+def test_with_nothing_uploaded_the_error_names_the_cause_and_its_cure_works():
+    with pytest.raises(InputError, match="the noise hides them all"):
+        fedsc("simulate aarhus.csv bergen.csv --epsilon 0.001 --out out")
+    rows = pd.read_csv("aarhus.csv")
+    rows.assign(g0=np.random.default_rng(0).uniform(1e11, 9e11, 150)).to_csv("huge.csv", index=False)
+    command = "simulate huge.csv --clusters 3 --no-reports --out out"
+    with pytest.raises(InputError, match=r"dwarfs the others.*--drop"):
+        fedsc(command)
+    assert "Found 3 clusters" in fedsc(f"{command} --drop g0")
