@@ -7,10 +7,12 @@ from dataclasses import dataclass
 
 from grpc import StatusCode
 
+from fedsc.federated.changes import Refinement
 from fedsc.jobs import checked
 from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.wire.chunks import announce, split
+from fedsc.wire.clustering import refinement_from
 from fedsc_server.interceptor import Context
 from fedsc_server.limits import Limits, Refusal
 from fedsc_server.overview import Overview
@@ -34,6 +36,8 @@ class AdminService:
     async def CreateJob(self, request: pb.JobSpec, context: Context) -> pb.Job:
         spec = JobSpec.from_message(request)
         kind = spec.task.kind
+        if spec.refinement:
+            raise Refusal(StatusCode.INVALID_ARGUMENT, "A new job has no clusters to change. Call RefineJob.")
         self.limits.check(features=len(spec.task.features))
         self.limits.check(size=kind.largest_upload(spec.task) or 0)
         if kind.follows and (await asyncio.to_thread(self._ended, kind.follows)).state != JobState.DONE:
@@ -42,21 +46,12 @@ class AdminService:
         return await self._changed(spec.name, "Job created.")
 
     async def ReclusterJob(self, request: pb.ReclusterJobRequest, context: Context) -> pb.Job:
-        def add() -> None:
-            with self.store.transaction():
-                source = self._ended(request.name)
-                if not source.kind.reclusters:
-                    text = f"Job {request.name} is a {source.kind.name} job. {source.kind.instead}"
-                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
-                if not source.summaries_kept or source.features is None:
-                    text = f"Job {request.name} holds no summaries to work from. Create a new job."
-                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
-                count = request.n_clusters if request.HasField("n_clusters") else None
-                changes = {"name": request.new_name, "n_clusters": count, "deadline_seconds": None}
-                self.store.add_job(checked(JobSpec, **dict(source.spec) | changes), self.clock(), source)
-
-        await asyncio.to_thread(add)
+        await asyncio.to_thread(self._add_from, request, None)
         return await self._changed(request.new_name, "Job created from stored summaries.")
+
+    async def RefineJob(self, request: pb.RefineJobRequest, context: Context) -> pb.Job:
+        await asyncio.to_thread(self._add_from, request.job, refinement_from(request.refinement))
+        return await self._changed(request.job.new_name, "Job created from another's clusters.")
 
     async def GetJob(self, request: pb.JobRequest, context: Context) -> pb.Job:
         return await asyncio.to_thread(self.overview.job, request.name)
@@ -112,6 +107,28 @@ class AdminService:
     async def ListSites(self, request: pb.ListSitesRequest, context: Context) -> None:
         for site in await asyncio.to_thread(self.overview.sites):
             await context.write(site)
+
+    def _add_from(self, request: pb.ReclusterJobRequest, asked: Refinement | None) -> None:
+        with self.store.transaction():
+            source, earlier = self._ended(request.name), None
+            if not source.kind.reclusters:
+                text = f"Job {request.name} is a {source.kind.name} job. {source.kind.instead}"
+                raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+            if source.features is None or not (
+                source.summaries_kept or (asked and not asked.needs_summaries)
+            ):
+                text = f"Job {request.name} holds no summaries to work from. Create a new job."
+                raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+            count = request.n_clusters if request.HasField("n_clusters") else None
+            if asked and not asked.afresh:
+                if source.state != JobState.DONE:
+                    text = f"Job {request.name} has no clusters to change. Pass --clusters to find some."
+                    raise Refusal(StatusCode.FAILED_PRECONDITION, text)
+                count, earlier = source.spec.n_clusters, self.store.result(source.id)
+                source.kind.check_refinement(asked, earlier)
+            changes = {"name": request.new_name, "n_clusters": count, "deadline_seconds": None}
+            spec = checked(JobSpec, **dict(source.spec) | changes | {"refinement": asked})
+            self.store.add_job(spec, self.clock(), source, earlier)
 
     def _ended(self, name: str) -> Job:
         job = self.store.job_named(name)

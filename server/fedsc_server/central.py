@@ -9,7 +9,7 @@ from pathlib import Path
 from fedsc.errors import FedSCError, InputError
 from fedsc.jobs.kind import Checkpoint, Finished, Step
 from fedsc.storage.database import is_damage
-from fedsc_server.store import RESTORE, Job, Store, read_round
+from fedsc_server.store import RESTORE, Job, Store, read_round, read_start
 from fedsc_server.workers import OutOfMemory, Workers
 
 
@@ -52,6 +52,8 @@ def _step(database: Path, job: Job, sites: list[str]) -> Finished | Checkpoint:
             saved=saved,
             uploads=uploads,
             sites=sites,
+            refinement=spec.refinement,
+            earlier=read_start(database, job.id),
         )
         return job.kind.step(given)
     except sqlite3.DatabaseError as error:

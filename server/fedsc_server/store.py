@@ -78,6 +78,11 @@ MIGRATIONS = (
     INSERT INTO endings (job, site, status)
         SELECT job, site, status FROM parts JOIN jobs ON id = job WHERE ended IS NOT NULL
     """,
+    """
+    CREATE TABLE starts (
+        job TEXT PRIMARY KEY REFERENCES jobs ON DELETE CASCADE, data BLOB NOT NULL, crc INTEGER NOT NULL
+    )
+    """,
 )
 
 
@@ -227,8 +232,13 @@ class Store:
     def _log(self, event: str, job_id: str, **details: object) -> None:
         self.audit.append(event, job=self.job(job_id).spec.name, job_id=job_id, **details)
 
-    def add_job(self, spec: JobSpec, now: float, source: Job | None = None) -> Job:
-        """With a source, the job starts out running on that job's summaries."""
+    def add_job(
+        self, spec: JobSpec, now: float, source: Job | None = None, earlier: bytes | None = None
+    ) -> Job:
+        """With a source, the job starts out running on that job's summaries.
+
+        `earlier` is a result to start from. The job keeps a copy, since the source may be deleted meanwhile.
+        """
         origin = source.spec.name if source else ""
         with self.transaction():
             for job in self._jobs("name = ?", spec.name):
@@ -249,6 +259,9 @@ class Store:
                     *(job_id, source.id),
                 )
                 self.settle_features(job_id, source.features)
+                self._run("UPDATE jobs SET summaries_kept = ? WHERE id = ?", source.summaries_kept, job_id)
+            if earlier is not None:
+                self._insert("starts", job=job_id, **_sealed(earlier))
             left_out: Any = {"name": True, "task": {"features", "recipe_json", "kind_name"}}
             terms = spec.model_dump(mode="json", exclude=left_out)
             self._log("job_created", job_id, source=source and source.spec.name, **terms)
@@ -310,6 +323,7 @@ class Store:
             )
             if ended:
                 self._drop_round(job_id)
+                self._run("DELETE FROM starts WHERE job = ?", job_id)
                 self._record_endings(job_id, now)
                 self._log("job_ended", job_id, state=state.word, reason=reason)
         return bool(ended)
@@ -478,8 +492,16 @@ class Store:
 
 def read_summaries(database: Path, job_id: str) -> Iterator[tuple[str, bytes]]:
     """Each site's summary, in order of name. This is for the process of the central step."""
-    sql = "SELECT site, data, sha256 FROM parts JOIN summaries USING (sha256) WHERE job = ? ORDER BY site"
+    sql = (
+        "SELECT site, data, sha256 FROM parts JOIN summaries USING (sha256) JOIN jobs ON id = job "
+        "WHERE job = ? AND summaries_kept ORDER BY site"
+    )
     return _read(database, sql, job_id)
+
+
+def read_start(database: Path, job_id: str) -> bytes | None:
+    """The result that a job starts from, if it has one."""
+    return dict(_read(database, "SELECT job, data, crc FROM starts WHERE job = ?", job_id)).get(job_id)
 
 
 def read_round(database: Path, job_id: str) -> tuple[bytes | None, Iterator[tuple[str, bytes]]]:

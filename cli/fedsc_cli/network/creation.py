@@ -59,11 +59,15 @@ def create_profile(
             f"{listed(strangers)} took no part in {source}. Choose from {listed(sorted(labelled))}."
         )
     partners = sorted(set(sites) or labelled)
+    found = job.findings
+    labels = sorted(set(range(found.n_clusters + len(found.retired))) - set(found.retired))
     kind = checked(
         Profile,
         source=source,
         source_id=job.id,
-        n_clusters=job.findings.n_clusters,
+        n_clusters=found.n_clusters,
+        labels=labels if found.retired else (),
+        names=[found.names[label] for label in labels] if found.names else (),
         partners=partners,
         settings=settings,
     )

@@ -121,16 +121,32 @@ def train(
 def recluster(
     name: Name,
     new: Annotated[str, typer.Option("--as", metavar="NEW", help="The name of the new job.")],
-    clusters: Clusters,
+    clusters: Annotated[
+        str | None, typer.Option(metavar="K|auto", help="Cluster afresh, into this many.")
+    ] = None,
+    split: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL[:K]", help="Split a cluster into K parts (default: 2). Repeatable."),
+    ] = None,
+    merge: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL,LABEL", help="Merge clusters under the lowest label. Repeatable."),
+    ] = None,
+    names: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A CSV file of label,name for the new job's clusters.")
+    ] = None,
     *,
     connect: Connect,
 ) -> None:
-    """Make a new job from a job's stored summaries. Sites upload nothing."""
+    """Make a new job from a job's summaries: cluster afresh, split, merge or name. Sites upload nothing."""
+    from fedsc.wire.clustering import refinement_message
     from fedsc_cli.network.job_view import headline
+    from fedsc_cli.network.refining import refinement_of
 
-    asked = _name(name), _name(new), count_or_auto(clusters, "--clusters")
+    asked = _name(name), _name(new), None if clusters is None else count_or_auto(clusters, "--clusters")
+    changes = refinement_of(split or [], merge or [], names, afresh=clusters is not None)
     with connect() as admin:
-        job = admin.recluster(*asked)
+        job = admin.refine(*asked, refinement_message(changes)) if changes else admin.recluster(*asked)
     typer.echo(f"{headline(job)} Follow it with `fedsc job wait {new}`.")
 
 

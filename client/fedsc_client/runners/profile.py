@@ -1,6 +1,7 @@
 """The runner of profile jobs: a key up, two masked sums up, the tables down."""
 
 import hashlib
+import json
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -87,7 +88,7 @@ class ProfileRunner(Runner):
         # A second answer would be a release that nobody counted, and under the same masks would undo them.
         if not self._is_first(job, f"round {number}", update):
             raise _malformed("It asks again for a sum that this site has sent, and on other terms.")
-        self.state.pledge(_labelling(task, cohort), " ".join(kind.partners), job.name.encode())
+        _note_partners(self.state, job, task, cohort)
         return self.send_update(link, job, task, update, cohort.digest())
 
     def _is_first(self, job: Notice, name: str, value: bytes) -> bool:
@@ -139,29 +140,42 @@ def _cohort(state: SiteState, task: Task, data: Prepared) -> Cohort:
             f"The rows, or the policy's person_column, have changed since job {kind.source} labelled them. "
             f"Put them back. Or, to label them as they are now, {fetch}.",
         )
-    if labels.max() >= kind.n_clusters:
-        raise _malformed(f"It has fewer clusters than job {kind.source}.")
+    known = np.array([-1, *(kind.labels or range(kind.n_clusters))])
+    if not np.isin(labels, known).all():
+        raise _malformed(f"It lacks a cluster of job {kind.source}.")
     assert data.table.path is not None
     try:
         own = read_again(kind.settings, data.table, data.recipe)
     finally:
         require_unchanged(data.table.path, data.stamp)
-    return own.cohort(labels, data.people)
+    return own.cohort(np.searchsorted(known, labels) - 1, data.people)
 
 
-def _labelling(task: Task, cohort: Cohort) -> str:
-    """The same for the same clusters, whatever job found them and however it numbered them."""
-    _, first, which = np.unique(cohort.labels, return_index=True, return_inverse=True)
-    return f"{task.dataset} {hashlib.sha256(first[which].astype(np.int64).tobytes()).hexdigest()}"
+def _clusters(cohort: Cohort) -> set[str]:
+    """A digest of each cluster's rows, whatever job found it and however it was numbered."""
+    labels = cohort.labels
+    return {
+        hashlib.sha256(np.packbits(labels == label).tobytes()).hexdigest()[:16]
+        for label in np.unique(labels[labels >= 0])
+    }
+
+
+def _note_partners(state: SiteState, job: Notice, task: Task, cohort: Cohort) -> None:
+    summed = {"job": job.name, "partners": _kind(task).partners, "clusters": sorted(_clusters(cohort))}
+    state.pledge(f"sums of {task.dataset}", job.id, json.dumps(summed).encode())
 
 
 def _other_partners(state: SiteState, task: Task, cohort: Cohort) -> str:
-    """Why a person must approve the job, if its totals could be taken from an earlier one's."""
-    earlier = state.pledges(_labelling(task, cohort))
-    if not earlier or " ".join(_kind(task).partners) in earlier:
+    """Why a person must approve the job, if its totals could be taken from an earlier one's.
+
+    One cluster in common is enough, since a split or a merge leaves the others as they were.
+    """
+    own, earlier = _clusters(cohort), map(json.loads, state.pledges(f"sums of {task.dataset}").values())
+    alike = [summed for summed in earlier if own.intersection(summed["clusters"])]
+    if not alike or any(tuple(summed["partners"]) == _kind(task).partners for summed in alike):
         return ""
     return (
-        f"These labels have been summed over other sites, in job {next(iter(earlier.values())).decode()}. "
+        f"Some of these clusters have been summed over other sites, in job {alike[0]['job']}. "
         "The difference between two totals gives away the sites that only one of them has."
     )
 

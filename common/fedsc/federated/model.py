@@ -1,5 +1,6 @@
 """Fitting the global subspaces to a grouping, and measuring rows against them."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -48,19 +49,10 @@ def fit_model(
         (points[own] - mean) @ metric.T * np.sqrt(weights[own] / weights[own].sum())[:, None]
         for own, mean in zip(groups, means, strict=True)
     ]
-    noise = _NOISE_SHARE * np.mean([np.sum(spread**2) for spread in spreads if spread.any()] or [1.0])
-    directions = np.zeros((len(groups), min(grouping.rank, len(metric)), len(metric)), np.float32)
-    typical = means.copy()
-    for label, spread in enumerate(spreads):
-        axes, variances = principal_axes(spread.astype(np.float32), max(grouping.rank, 1), rng)
-        kept = min(len(axes), directions.shape[1])
-        directions[label, :kept] = (axes * np.sqrt(variances / (variances + noise))[:, None])[:kept]
-        if not space.affine:
-            typical[label] = axes[0]
-    centres = unit(space.origin + typical @ space.axes)
+    directions, leading = directions_of(spreads, grouping.rank, rng)
+    centres = unit(space.origin + (means if space.affine else leading) @ space.axes)
     if not space.affine:
-        centres *= np.where(centres.sum(axis=1, keepdims=True) < 0, -1, 1)
-    directions = directions[:, : int(directions.any(axis=(0, 2)).sum())].copy()
+        centres = upright(centres)
     model = GlobalModel(
         centres=centres,
         origin=space.origin,
@@ -77,14 +69,33 @@ def fit_model(
         offsets = np.zeros((len(uploads.names), len(metric)), np.float32) if offsets is None else offsets
         for site, filling in scale.fillings:
             offsets[site] -= model.axes @ filling
-    centres = np.array([_typical(vectors, used[own]) for own in groups])
+    centres = np.array([typical_row(vectors, used[own]) for own in groups])
     centres = unit(centres) if scale.scaling is None else centres
     return replace(
         model, centres=centres, scaling=scale.scaling, gaps=scale.gaps, site_scales=scale.site_scales
     ), offsets
 
 
-def _typical(vectors: Floats, own: Ints) -> Floats:
+def directions_of(spreads: Sequence[Floats], rank: int, rng: Generator) -> tuple[Floats, Floats]:
+    """A model's directions and each cluster's leading axis, from its points' weighted gaps to its mean."""
+    noise = _NOISE_SHARE * np.mean([float(np.sum(spread**2)) for spread in spreads if spread.any()] or [1.0])
+    width = spreads[0].shape[1]
+    directions = np.zeros((len(spreads), min(rank, width), width), np.float32)
+    leading = np.zeros((len(spreads), width), np.float32)
+    for label, spread in enumerate(spreads):
+        axes, variances = principal_axes(spread.astype(np.float32), max(rank, 1), rng)
+        kept = min(len(axes), directions.shape[1])
+        directions[label, :kept] = (axes * np.sqrt(variances / (variances + noise))[:, None])[:kept]
+        leading[label] = axes[0]
+    return directions[:, : int(directions.any(axis=(0, 2)).sum())].copy(), leading
+
+
+def upright(vectors: Floats) -> Floats:
+    """Of each vector and its opposite, the one whose values add up to more."""
+    return np.where(vectors.sum(axis=1, keepdims=True) < 0, -vectors, vectors)
+
+
+def typical_row(vectors: Floats, own: Ints) -> Floats:
     """The mean of each feature's middle half, which a minority of the local clusters cannot move."""
     ordered = np.sort(vectors[own[:: len(own) // _MOST_TYPICAL + 1]], axis=0)
     return np.asarray(ordered[len(ordered) // 4 : len(ordered) - len(ordered) // 4].mean(axis=0))

@@ -14,7 +14,7 @@ from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
 from fedsc.federated.diagnostics import diagnose
 from fedsc.federated.grouping import Grouping
-from fedsc.federated.labelling import label, label_site
+from fedsc.federated.lineage import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
 from fedsc.federated.rows import draw_sample, sliceable
 from fedsc.federated.settings import CentralSettings, LocalSettings
@@ -37,7 +37,7 @@ _PUBLISHED_LOCAL_STEPS = {
     "paper-tsc": paper.summarise,
     "kfed": kfed.summarise,
 }
-_CENTRAL_STEPS: dict[str, Callable[[Uploads, int | None, Generator], Grouping]] = {
+CENTRAL_STEPS: dict[str, Callable[[Uploads, int | None, Generator], Grouping]] = {
     "default": central.group,
     "paper-ssc": partial(paper.group, "ssc"),
     "paper-tsc": partial(paper.group, "tsc"),
@@ -103,7 +103,7 @@ def cluster(summaries: Mapping[str, SiteSummary], settings: CentralSettings) -> 
         count = min(count, uploaded)
     _check_enough(uploaded, count, noised)
     uploads, rng = stack(summaries), np.random.default_rng(settings.seed)
-    grouping = _numbered_by_size(_CENTRAL_STEPS[settings.method](uploads, count, rng), uploads)
+    grouping = numbered_by_size(CENTRAL_STEPS[settings.method](uploads, count, rng), uploads)
     model, offsets = fit_model(uploads, grouping, rng, reassign=settings.method == "default")
 
     labels = grouping.labels[grouping.nodes].astype(np.int32)
@@ -160,7 +160,7 @@ def _check_enough(uploaded: int, count: int | None, noised: bool) -> None:
         )
 
 
-def _numbered_by_size(grouping: Grouping, uploads: Uploads) -> Grouping:
+def numbered_by_size(grouping: Grouping, uploads: Uploads) -> Grouping:
     labels, used = renumber(grouping.labels), grouping.nodes >= 0
     sizes = np.bincount(labels[grouping.nodes[used]], uploads.sizes[used])
     return replace(grouping, labels=np.argsort(np.argsort(-sizes, kind="stable"))[labels])

@@ -1,6 +1,6 @@
 """The frozen values that flow through one round. Importing them loads numpy alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
@@ -133,14 +133,95 @@ class GlobalModel:
     site_scales: bool = False
     #: For each cluster, the share of it that stays together when the job is redone.
     retention: Floats | None = None
+    #: Of each cluster, if any has one.
+    names: tuple[str, ...] = ()
+    #: Of a model whose clusters were split or merged. Rows then follow it, and not the subspaces above.
+    lineage: "Lineage | None" = None
 
     @property
     def n_clusters(self) -> int:
+        """How many labels have been given out. After a merge, fewer `clusters` are left."""
         return len(self.centres)
 
     @property
     def n_features(self) -> int:
         return int(self.centres.shape[1])
+
+    @property
+    def changes(self) -> tuple["Change", ...]:
+        return self.lineage.changes if self.lineage else ()
+
+    @property
+    def clusters(self) -> list[int]:
+        """The labels in use."""
+        retired = {label for change in self.changes if change.merges for label in change.labels[1:]}
+        return [label for label in range(self.n_clusters) if label not in retired]
+
+    @property
+    def first(self) -> "GlobalModel":
+        """The model before any split or merge."""
+        return self.lineage.first if self.lineage else self
+
+    @property
+    def affine(self) -> bool:
+        """Whether subspaces may miss the origin."""
+        return bool(self.first.means.any())
+
+    def part(self, labels: Sequence[int]) -> "GlobalModel":
+        """The plain model of some clusters, numbered from 0."""
+        kept = list(labels)
+        return replace(
+            self,
+            centres=self.centres[kept],
+            means=self.means[kept],
+            directions=self.directions[kept],
+            retention=None if self.retention is None else self.retention[kept],
+            names=(),
+            lineage=None,
+        )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Change:
+    """A merge of clusters into the first of them, or a split of the first into all of them."""
+
+    merges: bool
+    labels: tuple[int, ...]
+    #: Of those clusters while they are apart.
+    subspaces: GlobalModel
+
+    def __str__(self) -> str:
+        several = f"{', '.join(map(str, self.labels[:-1]))} and {self.labels[-1]}"
+        if self.merges:
+            return f"Clusters {several} were merged as cluster {self.labels[0]}."
+        return f"Cluster {self.labels[0]} was split into clusters {several}."
+
+
+@dataclass(frozen=True, eq=False)
+class Lineage:
+    """A row gets its label from the first model. Each change in turn then touches its own clusters alone."""
+
+    first: GlobalModel
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class JointMap:
+    """Places in the unit square, on the one map of a job."""
+
+    #: Clusters x 2.
+    centres: Floats
+    #: For each site, its local clusters x 2.
+    places: Mapping[str, Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class SiteMap:
+    """All that a site is told of the joint map."""
+
+    centres: Floats
+    #: Of its own local clusters.
+    places: Floats
 
 
 @dataclass(frozen=True)
@@ -164,6 +245,9 @@ class SiteAssignment:
     #: The site's offset along the model's axes, if the coordinator found one.
     offset: Floats | None = None
     trust: Trust = Trust()
+    #: Where the model has a lineage: the label of each local cluster in the first model.
+    first_labels: Ints | None = None
+    map: SiteMap | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,6 +287,9 @@ class GlobalResult:
     #: What the sites are told, and what is told instead to a site that does not fit the others.
     trust: Trust = Trust()
     misfits: Mapping[str, Trust] = field(default_factory=dict)
+    #: Where the model has a lineage: `labels` as the first model had them.
+    first_labels: Mapping[str, Ints] = field(default_factory=dict)
+    map: JointMap | None = None
 
     @property
     def n_clusters(self) -> int:
@@ -215,12 +302,14 @@ class GlobalResult:
             labels=self.labels.get(site, np.empty(0, np.int32)),
             offset=self.offsets.get(site),
             trust=self.misfits.get(site, self.trust),
+            first_labels=self.first_labels.get(site),
+            map=SiteMap(self.map.centres, self.map.places.get(site, np.empty((0, 2)))) if self.map else None,
         )
 
 
 @dataclass(frozen=True, eq=False)
 class SiteModel:
-    """What a site keeps in order to label new rows."""
+    """What a site keeps in order to label new rows. Shares and reaches are of the model's `first`."""
 
     model: GlobalModel
     #: How common each cluster is at the site. None takes them as equal.
@@ -242,6 +331,8 @@ class Labelling:
     confidence: Floats
     #: The rows that fit no cluster, where the model can tell. They keep the label of the nearest.
     unknown: Mask | None = None
+    #: Of each cluster, if any has one.
+    names: tuple[str, ...] = ()
 
     @property
     def n_unknown(self) -> int:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from fedsc.errors import InputError
+from fedsc.federated.changes import Refinement
 from fedsc.federated.settings import DEFAULT_DELTA, MAX_CLUSTERS, CentralSettings, LocalSettings
 from fedsc.jobs.kind import Cost, Finished, Kind, Step, Task, checked, given_in
 from fedsc.jobs.results import warnings
@@ -20,6 +21,7 @@ from fedsc.wire.clustering import (
     encode_assignment,
     encode_findings,
     encode_result,
+    refinement_from,
 )
 
 if TYPE_CHECKING:
@@ -60,6 +62,9 @@ class Clustering(Kind, frozen=True):
             return  # A recipe that this release does not know is for the sites to judge.
         replace(self.local_settings(), recipe=recipe.kind)
 
+    def check_refinement(self, asked: Refinement, result: bytes) -> None:
+        asked.check(decode_result(result))
+
     def cost(self) -> Cost:
         return Cost(per_job=False, method=self.method, epsilon=self.epsilon, delta=self.delta)
 
@@ -72,11 +77,14 @@ class Clustering(Kind, frozen=True):
         return len(summary.vectors)
 
     def step(self, given: Step) -> Finished:
+        from fedsc.federated.refinement import refine
         from fedsc.federated.steps import cluster
 
         start = time.perf_counter()
         settings = CentralSettings(method=self.method, n_clusters=given.n_clusters, seed=given.seed)
-        result = cluster({site: decode_summary(data) for site, data in given.uploads}, settings)
+        summaries = {site: decode_summary(data) for site, data in given.uploads}
+        result = cluster(summaries, settings) if given.earlier is None else decode_result(given.earlier)
+        result = refine(result, summaries, given.refinement or Refinement(), settings)
         findings = encode_findings(result, time.perf_counter() - start)
         return Finished(encode_result(result), findings)
 
@@ -86,7 +94,8 @@ class Clustering(Kind, frozen=True):
 
     def terms(self, spec: admin_pb2.JobSpec) -> list[str]:
         noise = [] if self.epsilon is None else [f"epsilon {self.epsilon:g}, delta {self.delta:g}"]
-        return [f"method {self.method}", f"clusters {spec.n_clusters or 'auto'}", *noise]
+        changes = refinement_from(spec.refinement).terms()
+        return [f"method {self.method}", f"clusters {spec.n_clusters or 'auto'}", *changes, *noise]
 
     def outline(self, spec: admin_pb2.JobSpec) -> dict[str, Any]:
         return {"method": self.method, "clusters": spec.n_clusters or "auto"}

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from pydantic import BaseModel, Field, SerializeAsAny, computed_field, model_validator
 
 from fedsc.errors import InputError, Model, validated
+from fedsc.federated.changes import Refinement
 from fedsc.io.recipes.recipe import Recipe
 from fedsc.privacy.accounting import rho_of
 from fedsc.v1 import admin_pb2, job_pb2
@@ -64,6 +65,9 @@ class Step:
     uploads: Iterable[tuple[str, bytes]]
     #: Those that the next round may draw.
     sites: list[str]
+    #: Of a job that is made from another: the changes, and unless they are afresh, the result to change.
+    refinement: Refinement | None = None
+    earlier: bytes | None = None
 
 
 @dataclass(frozen=True)
@@ -125,6 +129,9 @@ class Kind(BaseModel, frozen=True, extra="forbid"):
 
     def check(self, task: "Task", seed: int = 0) -> None:
         """Raise InputError unless the terms fit the task's features and recipe."""
+
+    def check_refinement(self, asked: Refinement, result: bytes) -> None:
+        """Of a kind that `reclusters`. Raise InputError unless the changes fit the result."""
 
     @abstractmethod
     def cost(self) -> Cost: ...

@@ -8,6 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, model_validator
 
 from fedsc.errors import FedSCError, InputError
+from fedsc.federated.changes import is_name
+from fedsc.federated.settings import MAX_CLUSTERS as MAX_LABELS
 from fedsc.jobs.kind import Checkpoint, Cost, Kind, Step, Task
 from fedsc.profile.markers import Features
 from fedsc.profile.reading import require_held_out
@@ -41,16 +43,22 @@ class Profile(Kind, frozen=True):
     #: All of the sum's sites, in order of name.
     partners: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_PARTNERS)]
     settings: ProfileSettings
-    #: Of the clusters, if they have any.
-    names: tuple[Annotated[str, Field(max_length=200)], ...] = ()
+    #: Of the clusters, ascending, where a merge has left gaps; and their names, if they have any.
+    labels: tuple[Annotated[int, Field(ge=0, lt=MAX_LABELS)], ...] = ()
+    names: tuple[str, ...] = ()
 
     @model_validator(mode="after")
     def _named(self) -> Self:
         check_name(self.source, "job")
         if list(self.partners) != sorted({check_name(site, "site") for site in self.partners}):
             raise InputError("A profile's sites are named once each, in order.")
-        if len(self.names) not in (0, self.n_clusters):
-            raise InputError("A profile names all of its clusters, or none.")
+        if len(self.names) not in (0, self.n_clusters) or not all(map(is_name, self.names)):
+            raise InputError("A profile has one plain name for each of its clusters, or none.")
+        if self.labels and (len(self.labels), list(self.labels)) != (
+            self.n_clusters,
+            sorted(set(self.labels)),
+        ):
+            raise InputError("A profile's labels are given once each, in order.")
         return self
 
     @property
@@ -68,6 +76,7 @@ class Profile(Kind, frozen=True):
             sites=self.partners,
             n_clusters=self.n_clusters,
             features=features,
+            labels=self.labels,
             names=self.names,
         )
 

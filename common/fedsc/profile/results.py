@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Final, Literal
+from typing import Any, Final, Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
 from fedsc.profile.markers import Markers
 from fedsc.profile.settings import ProfileSettings
@@ -80,6 +80,8 @@ class Tables(BaseModel, frozen=True):
     version: Literal[1] = 1
     settings: ProfileSettings
     sites: tuple[str, ...]
+    #: Lines and lists number the clusters from 0. These are their labels, where a merge has left gaps.
+    labels: tuple[int, ...] = ()
     #: Of the clusters, if they have any.
     names: tuple[str, ...] = ()
     #: All rows were on one machine, so nothing was masked.
@@ -95,8 +97,19 @@ class Tables(BaseModel, frozen=True):
     survival: tuple[SurvivalLine, ...]
     warnings: tuple[str, ...]
 
-    def title(self, label: int) -> str:
-        return self.names[label] if self.names and self.names[label] else f"Cluster {label}"
+    @model_validator(mode="after")
+    def _one_each(self) -> Self:
+        if {len(self.labels), len(self.names)} - {0, len(self.sizes)}:
+            raise ValueError("labels and names are not one a cluster")
+        return self
+
+    def label(self, cluster: int) -> int:
+        return self.labels[cluster] if self.labels else cluster
+
+    def title(self, cluster: int) -> str:
+        if not (name := self.names[cluster] if self.names else ""):
+            return f"Cluster {self.label(cluster)}"
+        return name if self.names.count(name) == 1 else f"{name} ({self.label(cluster)})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -36,7 +36,8 @@ class Study:
     sites: tuple[str, ...]
     n_clusters: int
     features: Features
-    #: Of the clusters, if they have any.
+    #: Of the clusters, where a merge has left gaps; and their names, if they have any.
+    labels: tuple[int, ...] = ()
     names: tuple[str, ...] = ()
 
     def layout(self, plan: Plan | None) -> Layout:
@@ -81,6 +82,7 @@ class Study:
         tables = Tables(
             settings=settings,
             sites=self.sites,
+            labels=self.labels,
             names=self.names,
             logged=self.features.logged,
             event=(outcome.plan.classes or ())[plan.event] if outcome and settings.time else None,

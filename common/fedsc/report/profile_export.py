@@ -15,6 +15,7 @@ from fedsc.profile.results import (
     OutcomeLine,
     ProfileResult,
     SurvivalLine,
+    Tables,
 )
 from fedsc.report.manifest import Manifest
 from fedsc.report.methods import versions
@@ -65,20 +66,27 @@ def sheets(result: ProfileResult) -> dict[str, Sheet]:
             _marker_lines(result.markers) if result.markers else (),
         ),
     }
-    return {name: _named(sheet, tables.names) for name, sheet in found.items()}
+    return {name: _labelled(sheet, tables) for name, sheet in found.items()}
 
 
 def _sheet(meaning: str, kind: type[Line], lines: Iterable[Line]) -> Sheet:
     return Sheet(meaning, tuple(kind.model_fields), (tuple(line.model_dump().values()) for line in lines))
 
 
-def _named(sheet: Sheet, names: Sequence[str]) -> Sheet:
-    if not names or "cluster" not in sheet.header or sheet.header[0] == "characteristic":
+def _labelled(sheet: Sheet, tables: Tables) -> Sheet:
+    """With each cluster's label in place of its number from 0, and with its name."""
+    if (
+        not (tables.labels or tables.names)
+        or "cluster" not in sheet.header
+        or sheet.header[0] == "characteristic"
+    ):
         return sheet
-    place = sheet.header.index("cluster")
-    return Sheet(
-        sheet.meaning, (*sheet.header, "name"), ((*line, names[line[place]]) for line in sheet.lines)
+    at = sheet.header.index("cluster")
+    lines = (
+        (*line[:at], tables.label(line[at]), *line[at + 1 :], *tables.names[line[at] : line[at] + 1])
+        for line in sheet.lines
     )
+    return Sheet(sheet.meaning, (*sheet.header, *["name"] * bool(tables.names)), lines)
 
 
 def _marker_lines(markers: Markers) -> Iterator[Sequence[Any]]:

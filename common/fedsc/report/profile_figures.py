@@ -28,9 +28,10 @@ def survival_figure(tables: Tables) -> bytes:
             times, survival, low, high = np.array([(0, 1, 1, 1), *shown], float).T
             name = legible(tables.title(label)) + ("" if shown else " (hidden)")
             # Straight lines, since the events between two points that are shown may lie in any bin.
-            axes.plot(times, survival, ".-", color=colour(label), label=f" {name}", linewidth=1.8)
+            own = colour(tables.label(label))
+            axes.plot(times, survival, ".-", color=own, label=f" {name}", linewidth=1.8)
             if len(tables.sizes) <= _MOST_BANDS:
-                axes.fill_between(times, low, high, color=colour(label), alpha=0.13, linewidth=0)
+                axes.fill_between(times, low, high, color=own, alpha=0.13, linewidth=0)
         axes.set(xlabel=legible(tables.settings.time or ""), ylabel="share without the event")
         axes.set(xlim=(0, 1.02 * last_time(tables) or 1), ylim=(0, 1.03))
         axes.figure.legend(loc="outside right upper", frameon=False, ncols=-(-len(tables.sizes) // 16))

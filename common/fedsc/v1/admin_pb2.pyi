@@ -32,6 +32,7 @@ class JobSpec(_message.Message):
     N_CLUSTERS_FIELD_NUMBER: _builtins.int
     SEED_FIELD_NUMBER: _builtins.int
     ROUND_SECONDS_FIELD_NUMBER: _builtins.int
+    REFINEMENT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     n_sites: _builtins.int
     """The job runs as soon as this many summaries are in."""
@@ -51,6 +52,10 @@ class JobSpec(_message.Message):
     def sites(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The sites that may take part. If empty, any enrolled site may."""
 
+    @_builtins.property
+    def refinement(self) -> Global___Refinement:
+        """Set by RefineJob alone."""
+
     def __init__(
         self,
         *,
@@ -63,10 +68,11 @@ class JobSpec(_message.Message):
         n_clusters: _builtins.int | None = ...,
         seed: _builtins.int = ...,
         round_seconds: _builtins.float | None = ...,
+        refinement: Global___Refinement | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "n_clusters", b"n_clusters", "round_seconds", b"round_seconds", "task", b"task"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "n_clusters", b"n_clusters", "refinement", b"refinement", "round_seconds", b"round_seconds", "task", b"task"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "min_sites", b"min_sites", "n_clusters", b"n_clusters", "n_sites", b"n_sites", "name", b"name", "round_seconds", b"round_seconds", "seed", b"seed", "sites", b"sites", "task", b"task"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds", "_n_clusters", b"_n_clusters", "_round_seconds", b"_round_seconds", "deadline_seconds", b"deadline_seconds", "min_sites", b"min_sites", "n_clusters", b"n_clusters", "n_sites", b"n_sites", "name", b"name", "refinement", b"refinement", "round_seconds", b"round_seconds", "seed", b"seed", "sites", b"sites", "task", b"task"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__deadline_seconds: _TypeAlias = _typing.Literal["deadline_seconds"]  # noqa: Y015
     _WhichOneofArgType__deadline_seconds: _TypeAlias = _typing.Literal["_deadline_seconds", b"_deadline_seconds"]  # noqa: Y015
@@ -82,6 +88,104 @@ class JobSpec(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__round_seconds) -> _WhichOneofReturnType__round_seconds | None: ...
 
 Global___JobSpec: _TypeAlias = JobSpec  # noqa: Y015
+
+@_typing.final
+class Refinement(_message.Message):
+    """Changes to the clusters of a job that is done."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Split(_message.Message):
+        """The largest part keeps the label, and the others get the next new ones."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        LABEL_FIELD_NUMBER: _builtins.int
+        PARTS_FIELD_NUMBER: _builtins.int
+        label: _builtins.int
+        parts: _builtins.int
+        def __init__(
+            self,
+            *,
+            label: _builtins.int = ...,
+            parts: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["label", b"label", "parts", b"parts"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class Merge(_message.Message):
+        """The lowest label stays. The others are never used again."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        LABELS_FIELD_NUMBER: _builtins.int
+        @_builtins.property
+        def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+        def __init__(
+            self,
+            *,
+            labels: _abc.Iterable[_builtins.int] | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class NamesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.int
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.int = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    SPLITS_FIELD_NUMBER: _builtins.int
+    MERGES_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    AFRESH_FIELD_NUMBER: _builtins.int
+    afresh: _builtins.bool
+    """The summaries are clustered anew first."""
+    @_builtins.property
+    def splits(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refinement.Split]: ...
+    @_builtins.property
+    def merges(self) -> _containers.RepeatedCompositeFieldContainer[Global___Refinement.Merge]: ...
+    @_builtins.property
+    def names(self) -> _containers.ScalarMap[_builtins.int, _builtins.str]:
+        """By label, after those changes."""
+
+    def __init__(
+        self,
+        *,
+        splits: _abc.Iterable[Global___Refinement.Split] | None = ...,
+        merges: _abc.Iterable[Global___Refinement.Merge] | None = ...,
+        names: _abc.Mapping[_builtins.int, _builtins.str] | None = ...,
+        afresh: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["afresh", b"afresh", "merges", b"merges", "names", b"names", "splits", b"splits"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Refinement: _TypeAlias = Refinement  # noqa: Y015
 
 @_typing.final
 class Job(_message.Message):
@@ -310,6 +414,8 @@ class Findings(_message.Message):
     VERDICT_FIELD_NUMBER: _builtins.int
     CHOICES_FIELD_NUMBER: _builtins.int
     CONFINED_FIELD_NUMBER: _builtins.int
+    RETIRED_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
     n_clusters: _builtins.int
     quality: _builtins.float
     """From 0 (no cluster structure) to 1."""
@@ -335,6 +441,14 @@ class Findings(_message.Message):
     def confined(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The clusters that many of the sites lack."""
 
+    @_builtins.property
+    def retired(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The labels that merges have retired. They do not count in n_clusters, and lists by label keep their places."""
+
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of each cluster, if any has one."""
+
     def __init__(
         self,
         *,
@@ -347,10 +461,12 @@ class Findings(_message.Message):
         verdict: _builtins.str = ...,
         choices: _abc.Iterable[_builtins.str] | None = ...,
         confined: _abc.Iterable[_builtins.int] | None = ...,
+        retired: _abc.Iterable[_builtins.int] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "confined", b"confined", "evidence", b"evidence", "n_clusters", b"n_clusters", "quality", b"quality", "seconds", b"seconds", "stability", b"stability", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["choices", b"choices", "confined", b"confined", "evidence", b"evidence", "n_clusters", b"n_clusters", "names", b"names", "quality", b"quality", "retired", b"retired", "seconds", b"seconds", "stability", b"stability", "verdict", b"verdict", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -402,6 +518,32 @@ class ReclusterJobRequest(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__n_clusters) -> _WhichOneofReturnType__n_clusters | None: ...
 
 Global___ReclusterJobRequest: _TypeAlias = ReclusterJobRequest  # noqa: Y015
+
+@_typing.final
+class RefineJobRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    JOB_FIELD_NUMBER: _builtins.int
+    REFINEMENT_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def job(self) -> Global___ReclusterJobRequest:
+        """Its n_clusters counts only if the refinement is afresh."""
+
+    @_builtins.property
+    def refinement(self) -> Global___Refinement: ...
+    def __init__(
+        self,
+        *,
+        job: Global___ReclusterJobRequest | None = ...,
+        refinement: Global___Refinement | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "refinement", b"refinement"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["job", b"job", "refinement", b"refinement"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RefineJobRequest: _TypeAlias = RefineJobRequest  # noqa: Y015
 
 @_typing.final
 class ListJobsRequest(_message.Message):

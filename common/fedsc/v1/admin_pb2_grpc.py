@@ -44,6 +44,11 @@ class AdminServiceStub:
                 request_serializer=fedsc_dot_v1_dot_admin__pb2.ReclusterJobRequest.SerializeToString,
                 response_deserializer=fedsc_dot_v1_dot_admin__pb2.Job.FromString,
                 _registered_method=True)
+        self.RefineJob = channel.unary_unary(
+                '/fedsc.v1.AdminService/RefineJob',
+                request_serializer=fedsc_dot_v1_dot_admin__pb2.RefineJobRequest.SerializeToString,
+                response_deserializer=fedsc_dot_v1_dot_admin__pb2.Job.FromString,
+                _registered_method=True)
         self.GetJob = channel.unary_unary(
                 '/fedsc.v1.AdminService/GetJob',
                 request_serializer=fedsc_dot_v1_dot_admin__pb2.JobRequest.SerializeToString,
@@ -103,6 +108,14 @@ class AdminServiceServicer:
 
     def ReclusterJob(self, request, context):
         """Make a new job from the summaries of an ended one, which stays as it is.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RefineJob(self, request, context):
+        """The same, with clusters split, merged or named. It is a call of its own, so that a coordinator
+        which cannot do that refuses it.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -181,6 +194,11 @@ def add_AdminServiceServicer_to_server(servicer, server):
             'ReclusterJob': grpc.unary_unary_rpc_method_handler(
                     servicer.ReclusterJob,
                     request_deserializer=fedsc_dot_v1_dot_admin__pb2.ReclusterJobRequest.FromString,
+                    response_serializer=fedsc_dot_v1_dot_admin__pb2.Job.SerializeToString,
+            ),
+            'RefineJob': grpc.unary_unary_rpc_method_handler(
+                    servicer.RefineJob,
+                    request_deserializer=fedsc_dot_v1_dot_admin__pb2.RefineJobRequest.FromString,
                     response_serializer=fedsc_dot_v1_dot_admin__pb2.Job.SerializeToString,
             ),
             'GetJob': grpc.unary_unary_rpc_method_handler(
@@ -282,6 +300,33 @@ class AdminService:
             target,
             '/fedsc.v1.AdminService/ReclusterJob',
             fedsc_dot_v1_dot_admin__pb2.ReclusterJobRequest.SerializeToString,
+            fedsc_dot_v1_dot_admin__pb2.Job.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RefineJob(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/fedsc.v1.AdminService/RefineJob',
+            fedsc_dot_v1_dot_admin__pb2.RefineJobRequest.SerializeToString,
             fedsc_dot_v1_dot_admin__pb2.Job.FromString,
             options,
             channel_credentials,

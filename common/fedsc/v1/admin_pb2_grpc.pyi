@@ -35,6 +35,10 @@ class AdminServiceStub:
     """Repeating the call with the same spec changes nothing. ALREADY_EXISTS for another spec."""
     ReclusterJob: _grpc.UnaryUnaryMultiCallable[_admin_pb2.ReclusterJobRequest, _admin_pb2.Job]
     """Make a new job from the summaries of an ended one, which stays as it is."""
+    RefineJob: _grpc.UnaryUnaryMultiCallable[_admin_pb2.RefineJobRequest, _admin_pb2.Job]
+    """The same, with clusters split, merged or named. It is a call of its own, so that a coordinator
+    which cannot do that refuses it.
+    """
     GetJob: _grpc.UnaryUnaryMultiCallable[_admin_pb2.JobRequest, _admin_pb2.Job]
     ListJobs: _grpc.UnaryStreamMultiCallable[_admin_pb2.ListJobsRequest, _admin_pb2.Job]
     """Every job from the oldest, without its sites, its diagnostics and its feature list."""
@@ -62,6 +66,10 @@ class AdminServiceAsyncStub(AdminServiceStub):
     """Repeating the call with the same spec changes nothing. ALREADY_EXISTS for another spec."""
     ReclusterJob: _aio.UnaryUnaryMultiCallable[_admin_pb2.ReclusterJobRequest, _admin_pb2.Job]  # type: ignore[assignment]
     """Make a new job from the summaries of an ended one, which stays as it is."""
+    RefineJob: _aio.UnaryUnaryMultiCallable[_admin_pb2.RefineJobRequest, _admin_pb2.Job]  # type: ignore[assignment]
+    """The same, with clusters split, merged or named. It is a call of its own, so that a coordinator
+    which cannot do that refuses it.
+    """
     GetJob: _aio.UnaryUnaryMultiCallable[_admin_pb2.JobRequest, _admin_pb2.Job]  # type: ignore[assignment]
     ListJobs: _aio.UnaryStreamMultiCallable[_admin_pb2.ListJobsRequest, _admin_pb2.Job]  # type: ignore[assignment]
     """Every job from the oldest, without its sites, its diagnostics and its feature list."""
@@ -98,6 +106,16 @@ class AdminServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_admin_pb2.Job, _abc.Awaitable[_admin_pb2.Job]]:
         """Make a new job from the summaries of an ended one, which stays as it is."""
+
+    @_abc_1.abstractmethod
+    def RefineJob(
+        self,
+        request: _admin_pb2.RefineJobRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_admin_pb2.Job, _abc.Awaitable[_admin_pb2.Job]]:
+        """The same, with clusters split, merged or named. It is a call of its own, so that a coordinator
+        which cannot do that refuses it.
+        """
 
     @_abc_1.abstractmethod
     def GetJob(

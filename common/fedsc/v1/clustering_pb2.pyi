@@ -269,6 +269,8 @@ class Model(_message.Message):
     GAPS_FIELD_NUMBER: _builtins.int
     SITE_SCALES_FIELD_NUMBER: _builtins.int
     RETENTION_FIELD_NUMBER: _builtins.int
+    NAMES_FIELD_NUMBER: _builtins.int
+    LINEAGE_FIELD_NUMBER: _builtins.int
     site_offsets: _builtins.bool
     """Whether sites were found to have offsets of their own."""
     reassign: _builtins.bool
@@ -305,6 +307,16 @@ class Model(_message.Message):
     def retention(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """For each cluster, the share of it that stays together when the job is redone. It may be empty."""
 
+    @_builtins.property
+    def names(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Of each cluster, if any has one. Each is up to 200 characters, with no control character."""
+
+    @_builtins.property
+    def lineage(self) -> Global___Lineage:
+        """Set once clusters have been split or merged. Rows then follow it. The subspaces above are for
+        agents that do not know it, and there a label that a merge has retired lies out of reach.
+        """
+
     def __init__(
         self,
         *,
@@ -319,14 +331,75 @@ class Model(_message.Message):
         gaps: _builtins.bool = ...,
         site_scales: _builtins.bool = ...,
         retention: _abc.Iterable[_builtins.float] | None = ...,
+        names: _abc.Iterable[_builtins.str] | None = ...,
+        lineage: Global___Lineage | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "means", b"means", "scaling", b"scaling"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "lineage", b"lineage", "means", b"means", "scaling", b"scaling"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "gaps", b"gaps", "means", b"means", "origin", b"origin", "reassign", b"reassign", "retention", b"retention", "scaling", b"scaling", "site_offsets", b"site_offsets", "site_scales", b"site_scales"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "centres", b"centres", "directions", b"directions", "gaps", b"gaps", "lineage", b"lineage", "means", b"means", "names", b"names", "origin", b"origin", "reassign", b"reassign", "retention", b"retention", "scaling", b"scaling", "site_offsets", b"site_offsets", "site_scales", b"site_scales"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Lineage(_message.Message):
+    """A row gets its label from the first model. Each change in turn then touches its own clusters alone.
+    These models leave out the origin, the axes and the scaling, which are the outer one's.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    @_typing.final
+    class Change(_message.Message):
+        """A merge of clusters into the first of them, or a split of the first into all of them."""
+
+        DESCRIPTOR: _descriptor.Descriptor
+
+        MERGES_FIELD_NUMBER: _builtins.int
+        LABELS_FIELD_NUMBER: _builtins.int
+        SUBSPACES_FIELD_NUMBER: _builtins.int
+        merges: _builtins.bool
+        @_builtins.property
+        def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+            """After the first, those of a split are the next unused ones."""
+
+        @_builtins.property
+        def subspaces(self) -> Global___Model:
+            """Of those clusters while they are apart."""
+
+        def __init__(
+            self,
+            *,
+            merges: _builtins.bool = ...,
+            labels: _abc.Iterable[_builtins.int] | None = ...,
+            subspaces: Global___Model | None = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _typing.Literal["subspaces", b"subspaces"]  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "merges", b"merges", "subspaces", b"subspaces"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    FIRST_FIELD_NUMBER: _builtins.int
+    CHANGES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def first(self) -> Global___Model: ...
+    @_builtins.property
+    def changes(self) -> _containers.RepeatedCompositeFieldContainer[Global___Lineage.Change]: ...
+    def __init__(
+        self,
+        *,
+        first: Global___Model | None = ...,
+        changes: _abc.Iterable[Global___Lineage.Change] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["first", b"first"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["changes", b"changes", "first", b"first"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Lineage: _TypeAlias = Lineage  # noqa: Y015
 
 @_typing.final
 class Assignment(_message.Message):
@@ -339,6 +412,9 @@ class Assignment(_message.Message):
     LABELS_FIELD_NUMBER: _builtins.int
     OFFSET_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
+    FIRST_LABELS_FIELD_NUMBER: _builtins.int
+    MAP_CENTRES_FIELD_NUMBER: _builtins.int
+    MAP_PLACES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1 or 2."""
     @_builtins.property
@@ -353,6 +429,18 @@ class Assignment(_message.Message):
 
     @_builtins.property
     def trust(self) -> Global___Trust: ...
+    @_builtins.property
+    def first_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Where the model has a lineage: the labels in its first model."""
+
+    @_builtins.property
+    def map_centres(self) -> Global___Matrix:
+        """Places on the joint map, in the unit square: of each cluster's centre, and of the site's own local
+        clusters. A result of release 0.1 has none.
+        """
+
+    @_builtins.property
+    def map_places(self) -> Global___Matrix: ...
     def __init__(
         self,
         *,
@@ -361,10 +449,13 @@ class Assignment(_message.Message):
         labels: _abc.Iterable[_builtins.int] | None = ...,
         offset: _abc.Iterable[_builtins.float] | None = ...,
         trust: Global___Trust | None = ...,
+        first_labels: _abc.Iterable[_builtins.int] | None = ...,
+        map_centres: Global___Matrix | None = ...,
+        map_places: Global___Matrix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["model", b"model", "trust", b"trust"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["map_centres", b"map_centres", "map_places", b"map_places", "model", b"model", "trust", b"trust"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["labels", b"labels", "model", b"model", "offset", b"offset", "trust", b"trust", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["first_labels", b"first_labels", "labels", b"labels", "map_centres", b"map_centres", "map_places", b"map_places", "model", b"model", "offset", b"offset", "trust", b"trust", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -385,6 +476,8 @@ class Result(_message.Message):
         COUNTS_FIELD_NUMBER: _builtins.int
         OFFSET_FIELD_NUMBER: _builtins.int
         TRUST_FIELD_NUMBER: _builtins.int
+        FIRST_LABELS_FIELD_NUMBER: _builtins.int
+        MAP_PLACES_FIELD_NUMBER: _builtins.int
         name: _builtins.str
         @_builtins.property
         def labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
@@ -402,6 +495,12 @@ class Result(_message.Message):
         def trust(self) -> Global___Trust:
             """Set if the site does not fit the others: what it is told in place of the result's trust."""
 
+        @_builtins.property
+        def first_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+            """As in an assignment."""
+
+        @_builtins.property
+        def map_places(self) -> Global___Matrix: ...
         def __init__(
             self,
             *,
@@ -410,10 +509,12 @@ class Result(_message.Message):
             counts: _abc.Iterable[_builtins.int] | None = ...,
             offset: _abc.Iterable[_builtins.float] | None = ...,
             trust: Global___Trust | None = ...,
+            first_labels: _abc.Iterable[_builtins.int] | None = ...,
+            map_places: Global___Matrix | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _typing.Literal["trust", b"trust"]  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["map_places", b"map_places", "trust", b"trust"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "labels", b"labels", "name", b"name", "offset", b"offset", "trust", b"trust"]  # noqa: Y015
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["counts", b"counts", "first_labels", b"first_labels", "labels", b"labels", "map_places", b"map_places", "name", b"name", "offset", b"offset", "trust", b"trust"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -449,6 +550,7 @@ class Result(_message.Message):
     CHOICES_FIELD_NUMBER: _builtins.int
     CONFINED_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
+    MAP_CENTRES_FIELD_NUMBER: _builtins.int
     version: _builtins.int
     """The version of this format: 1 or 2."""
     quality: _builtins.float
@@ -484,6 +586,8 @@ class Result(_message.Message):
 
     @_builtins.property
     def trust(self) -> Global___Trust: ...
+    @_builtins.property
+    def map_centres(self) -> Global___Matrix: ...
     def __init__(
         self,
         *,
@@ -499,10 +603,11 @@ class Result(_message.Message):
         choices: _abc.Iterable[_builtins.str] | None = ...,
         confined: _abc.Iterable[_builtins.int] | None = ...,
         trust: Global___Trust | None = ...,
+        map_centres: Global___Matrix | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "model", b"model", "trust", b"trust"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "map_centres", b"map_centres", "model", b"model", "trust", b"trust"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "choices", b"choices", "confined", b"confined", "evidence", b"evidence", "model", b"model", "quality", b"quality", "sites", b"sites", "stability", b"stability", "trust", b"trust", "verdict", b"verdict", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affinity", b"affinity", "choices", b"choices", "confined", b"confined", "evidence", b"evidence", "map_centres", b"map_centres", "model", b"model", "quality", b"quality", "sites", b"sites", "stability", b"stability", "trust", b"trust", "verdict", b"verdict", "version", b"version", "warnings", b"warnings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -558,7 +663,7 @@ class SavedModel(_message.Message):
     REACH_FIELD_NUMBER: _builtins.int
     TRUST_FIELD_NUMBER: _builtins.int
     version: _builtins.int
-    """The version of this format: 1 or 2."""
+    """The version of this format: 1 or 2. With a lineage it is 2, and shares and reach are of the first model."""
     @_builtins.property
     def model(self) -> Global___Model: ...
     @_builtins.property

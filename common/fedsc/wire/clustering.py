@@ -1,18 +1,26 @@
 """The values of a clustering job as bytes. Decoding checks all that later code relies on."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from fedsc.arrays import Floats, Ints
+from fedsc.federated.changes import Refinement
 from fedsc.federated.values import (
     Diagnostics,
     Geometry,
+    GlobalModel,
     GlobalResult,
+    JointMap,
     LocalResult,
     Moments,
     SiteAssignment,
+    SiteMap,
     SiteSummary,
     Trust,
 )
 from fedsc.io import model_codec as codec
+from fedsc.v1 import admin_pb2
 from fedsc.v1 import clustering_pb2 as pb
 from fedsc.v1.admin_pb2 import Findings
 
@@ -31,6 +39,9 @@ def encode_assignment(assignment: SiteAssignment) -> bytes:
         labels=assignment.labels.tolist(),
         offset=assignment.offset,
         trust=codec.trust_message(assignment.trust),
+        first_labels=None if assignment.first_labels is None else assignment.first_labels.tolist(),
+        map_centres=codec.matrix_message(assignment.map.centres) if assignment.map else None,
+        map_places=codec.matrix_message(assignment.map.places) if assignment.map else None,
     )
     return codec.serialised(message, scaled=assignment.model.scaling is not None)
 
@@ -40,7 +51,25 @@ def decode_assignment(data: bytes) -> SiteAssignment:
     model = codec.model_from(message.model)
     labels = codec.indices_from(message.labels, model.n_clusters, "labels")
     offset = codec.optional_from(message.offset, len(model.axes), "offsets")
-    return SiteAssignment(model, labels, offset, codec.trust_from(message.trust))
+    own_map = None
+    if message.HasField("map_centres"):
+        own_map = SiteMap(
+            _places(message.map_centres, model.n_clusters), _places(message.map_places, len(labels))
+        )
+    first_labels = _first_labels(message.first_labels, labels, model) if model.lineage else None
+    return SiteAssignment(model, labels, offset, codec.trust_from(message.trust), first_labels, own_map)
+
+
+def _first_labels(values: Sequence[int], labels: Ints, model: GlobalModel) -> Ints:
+    codec.require(len(values) == len(labels), "first labels", "are not one a local cluster")
+    codec.require(bool(np.isin(labels, model.clusters).all()), "labels", "are not all in use")
+    return codec.indices_from(values, model.first.n_clusters, "first labels")
+
+
+def _places(message: pb.Matrix, count: int) -> Floats:
+    places = codec.matrix_from(message, "map's places", rows=count, columns=2)
+    codec.require(bool(((places >= 0) & (places <= 1)).all()), "map's places", "are out of range")
+    return places
 
 
 def encode_result(result: GlobalResult) -> bytes:
@@ -52,6 +81,8 @@ def encode_result(result: GlobalResult) -> bytes:
             counts=counts,
             offset=result.offsets.get(name),
             trust=codec.trust_message(result.misfits.get(name, Trust())),
+            first_labels=result.first_labels[name].tolist() if result.first_labels else None,
+            map_places=codec.matrix_message(result.map.places[name]) if result.map else None,
         )
         for (name, own), counts in zip(result.labels.items(), result.counts.tolist(), strict=True)
     ]
@@ -69,6 +100,7 @@ def encode_result(result: GlobalResult) -> bytes:
         choices=found.choices,
         confined=found.confined,
         trust=codec.trust_message(result.trust),
+        map_centres=codec.matrix_message(result.map.centres) if result.map else None,
     )
     return codec.serialised(message, scaled=result.model.scaling is not None)
 
@@ -97,22 +129,51 @@ def decode_result(data: bytes) -> GlobalResult:
         if site.offset
     }
     misfits = {site.name: codec.trust_from(site.trust) for site in message.sites if site.HasField("trust")}
-    return GlobalResult(model, labels, counts, diagnostics, offsets, codec.trust_from(message.trust), misfits)
+    first_labels = {
+        site.name: _first_labels(site.first_labels, labels[site.name], model)
+        for site in (message.sites if model.lineage else ())
+    }
+    joint = None
+    if message.HasField("map_centres"):
+        places = {site.name: _places(site.map_places, len(site.labels)) for site in message.sites}
+        joint = JointMap(_places(message.map_centres, count), places)
+    trust = codec.trust_from(message.trust)
+    return GlobalResult(model, labels, counts, diagnostics, offsets, trust, misfits, first_labels, joint)
 
 
 def encode_findings(result: GlobalResult, seconds: float) -> bytes:
-    found = result.diagnostics
+    found, model = result.diagnostics, result.model
     return Findings(
-        n_clusters=result.n_clusters,
+        n_clusters=len(model.clusters),
         evidence=[Findings.Evidence(n_clusters=k, strength=strength) for k, strength in found.evidence],
         stability=found.stability.tolist(),
         quality=found.quality,
         warnings=found.warnings,
         seconds=seconds,
         verdict=str(found.verdict) if found.verdict else "",
-        choices=found.choices,
+        choices=(*found.choices, *map(str, model.changes)),
         confined=found.confined,
+        retired=sorted(set(range(model.n_clusters)) - set(model.clusters)),
+        names=model.names,
     ).SerializeToString()
+
+
+def refinement_message(asked: Refinement) -> admin_pb2.Refinement:
+    return admin_pb2.Refinement(
+        splits=[admin_pb2.Refinement.Split(label=label, parts=parts) for label, parts in asked.splits],
+        merges=[admin_pb2.Refinement.Merge(labels=labels) for labels in asked.merges],
+        names=dict(asked.names),
+        afresh=asked.afresh,
+    )
+
+
+def refinement_from(message: admin_pb2.Refinement) -> Refinement:
+    return Refinement(
+        splits=tuple((split.label, split.parts) for split in message.splits),
+        merges=tuple(tuple(merge.labels) for merge in message.merges),
+        names=tuple(sorted(message.names.items())),
+        afresh=message.afresh,
+    )
 
 
 def encode_local(local: LocalResult) -> bytes:

@@ -1,0 +1,150 @@
+"""One map of a job. The coordinator lays out the local clusters, and each site places its own rows on it.
+
+A site is sent the places of its own local clusters and of the clusters' centres. No vector goes with them.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from fedsc.arrays import Floats, Ints, Rows, Sparse
+from fedsc.federated.embedding import embed, in_unit_square
+from fedsc.federated.grouping import MOST_NODES
+from fedsc.federated.model import coordinates
+from fedsc.federated.points import Points, gaps, local_points, nearest, neighbour_graph, one_each
+from fedsc.federated.rows import placed
+from fedsc.federated.uploads import Uploads, stack
+from fedsc.federated.values import GlobalModel, GlobalResult, JointMap, SiteAssignment, SiteModel, SiteSummary
+from fedsc.resources import single_threaded_blas
+from fedsc.subspace.arrays import group_means, members, squared_distances
+from fedsc.subspace.principal import principal_scores
+
+# More neighbours give a smoother map, and pull small clusters into their neighbours.
+_NEIGHBOURS = 10
+# A row is placed among this many local clusters, of those that lie within so much of the nearest on the map.
+_ANCHORS, _NEARBY = 3, 0.06
+# Rows scatter around a lone anchor by this share of the way to the next centre, and at most so far.
+_SCATTER, _WIDEST_SCATTER = 0.15, 0.04
+
+
+@single_threaded_blas()
+def mapped(result: GlobalResult, summaries: Mapping[str, SiteSummary], seed: int) -> GlobalResult:
+    """The result with its map. One that has a map keeps its places, and gets centres for its clusters."""
+    labels = np.concatenate(list(result.labels.values()))
+    if result.map is None:
+        uploads = stack(summaries)
+        laid_out = _lay_out(uploads, result, labels, np.random.default_rng(seed))
+        places = {name: laid_out[own] for name, own in zip(uploads.names, uploads.by_site, strict=True)}
+    else:
+        places = dict(result.map.places)
+        laid_out = np.concatenate(list(places.values()))
+    centres = [_centre(laid_out[own]) for own in members(labels, result.n_clusters)]
+    return replace(result, map=JointMap(np.array(centres, np.float32), places))
+
+
+def some_nodes(uploads: Uploads, points: Points, labels: Ints, rng: Generator) -> Ints:
+    """As many local clusters as a graph can take, with some of every cluster."""
+    most = MOST_NODES * len(points) // len(points.owners)
+    if len(points) <= most:
+        return np.arange(len(points))
+    return np.union1d(uploads.draw(most, 1, rng), np.concatenate([own[:3] for own in members(labels)]))
+
+
+def graph_of(points: Points, n_clusters: int) -> Sparse:
+    return neighbour_graph(points, int(np.clip(len(points) // (2 * n_clusters), 2, _NEIGHBOURS)))
+
+
+def _lay_out(uploads: Uploads, result: GlobalResult, labels: Ints, rng: Generator) -> Floats:
+    points = local_points(uploads, result.model, result.offsets)
+    drawn = some_nodes(uploads, points, labels, rng)
+    nodes, places = points.of(drawn), np.zeros((len(points), 2), np.float32)
+    # Labels play no part in the layout, so it checks them.
+    start = _plane(nodes.coordinates, rng) if nodes.affine else rng.standard_normal((len(nodes), 2))
+    places[drawn] = in_unit_square(embed(graph_of(nodes, len(result.model.clusters)), start, rng))
+    others = np.setdiff1d(np.arange(len(points)), drawn)
+    for first in range(0, len(others), MOST_NODES):
+        block = others[first : first + MOST_NODES]
+        places[block] = _among(gaps(points.of(block), nodes), places[drawn])[0]
+    return places
+
+
+def _centre(places: Floats) -> Floats:
+    """The mean of the half of them that is nearest the middle, so that it lies among them."""
+    if not len(places):
+        return np.full(2, 0.5)
+    middle = places[np.linalg.norm(places - np.median(places, axis=0), axis=1).argmin()]
+    order = np.linalg.norm(places - middle, axis=1).argsort(kind="stable")
+    return np.asarray(places[order[: len(places) // 2 + 1]].mean(axis=0))
+
+
+@single_threaded_blas()
+def model_centres(model: GlobalModel) -> Floats:
+    """Clusters x 2, from the model alone. Where a result has no map, all sites still agree on these."""
+    clusters, rng = model.clusters, np.random.default_rng(0)
+    own, centres = _subspaces(model.part(clusters), model.affine), np.full((model.n_clusters, 2), 0.5)
+    distances = gaps(own, own)
+    places = _plane(model.means[clusters] if model.affine else distances, rng)
+    centres[clusters] = in_unit_square(_spaced(in_unit_square(places), rng))
+    return centres.astype(np.float32)
+
+
+def _spaced(places: Floats, rng: Generator) -> Floats:
+    """Moved until no two are much nearer than they would be on a grid."""
+    least, places = 0.7 / len(places) ** 0.5, places + rng.normal(0, 1e-3, places.shape)
+    for _ in range(30):
+        lengths = np.sqrt(squared_distances(places, places))
+        pushes = np.maximum(least - lengths, 0) / np.maximum(lengths, 1e-6) * ~np.eye(len(places), dtype=bool)
+        places = places + (places * pushes.sum(axis=1, keepdims=True) - pushes @ places) / 4
+    return places
+
+
+def _subspaces(model: GlobalModel, affine: bool) -> Points:
+    count, rank, width = model.directions.shape
+    if affine or not rank:
+        return Points(model.means, np.arange(count), affine)
+    # A direction's length says how much the cluster varies along it.
+    used = (np.linalg.norm(model.directions, axis=2) > 0.5) | (np.arange(rank) == 0)
+    return Points(model.directions[used].reshape(-1, width), np.nonzero(used)[0], affine)
+
+
+@single_threaded_blas()
+def place_rows(
+    rows: Rows, labels: Ints, site: SiteModel, assignment: SiteAssignment, summary: SiteSummary | None
+) -> Floats:
+    """Rows x 2, in the unit square. All have a label. `summary` is None if it is not in the result.
+
+    A row goes among the nearest of the site's local clusters with its label, or else to its cluster's centre.
+    """
+    model, rng = site.model, np.random.default_rng(0)
+    points = coordinates(model, placed(rows, site.scaling or model.scaling, gaps=model.gaps)[0])
+    centres = model_centres(model) if assignment.map is None else assignment.map.centres
+    anchors, anchored = None, np.empty(0, int)
+    if assignment.map is not None and summary is not None and len(assignment.labels):
+        # A site's offset moves its rows and its local clusters alike.
+        anchors, anchored = local_points(stack({"": summary}), model, {}), assignment.labels
+    places = np.empty((len(points), 2), np.float32)
+    for label in np.unique(labels):
+        own, held = np.flatnonzero(labels == label), np.flatnonzero(anchored == label)
+        places[own], around = centres[label], np.zeros(len(own), int)
+        if anchors is not None and assignment.map is not None and len(held):
+            distances = gaps(one_each(points[own], model), anchors.of(held))
+            places[own], around = _among(distances, assignment.map.places[held])
+        to_others = np.linalg.norm(centres[np.setdiff1d(model.clusters, label)] - centres[label], axis=1)
+        radius = np.clip(_SCATTER * to_others.min(initial=1), _WIDEST_SCATTER / 2, _WIDEST_SCATTER)
+        spread = _plane((points[own] - group_means(points[own], around)[around]), rng)
+        places[own] += spread / (spread.std(axis=0) + 1e-30) * radius / max(len(held), 1) ** 0.5
+    return places.clip(0, 1)
+
+
+def _among(distances: Floats, anchors: Floats) -> tuple[Floats, Ints]:
+    """Places among the anchors, and the nearest one. None falls in the gap between two groups of them."""
+    found, weights = nearest(distances, _ANCHORS)
+    weights *= np.linalg.norm(anchors[found] - anchors[found[:, :1]], axis=2) < _NEARBY
+    return np.einsum("na,nap->np", weights / weights.sum(axis=1, keepdims=True), anchors[found]), found[:, 0]
+
+
+def _plane(points: Floats, rng: Generator) -> Floats:
+    """The first two principal coordinates."""
+    return np.pad(principal_scores(points, 2, rng), ((0, 0), (0, 1)))[:, :2]
