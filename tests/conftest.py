@@ -19,6 +19,7 @@ SLOW = (
     "tests/cli/offline/",
     "tests/client/test_check.py",
     "tests/client/test_distrust.py",
+    "tests/client/test_preview_page.py",
     "tests/compatibility/test_crossed.py",
     "tests/compatibility/test_stored.py",
     "tests/deploy/",

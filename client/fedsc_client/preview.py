@@ -1,22 +1,56 @@
 """Showing a saved summary to the people at the site. Everything shown is decoded from its very bytes."""
 
 import hashlib
+import math
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows, blocks, dense
+from fedsc.arrays import Floats, Ints, blocks, dense
+from fedsc.errors import InputError
 from fedsc.federated.default.frame import Frame, frame_for
 from fedsc.federated.rows import SAMPLE_ROWS, directions, sliceable, some_rows, taken
-from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import Geometry, SiteSummary
 from fedsc.io import Table
+from fedsc.jobs.kind import Cost
 from fedsc.privacy.copies import nearest_rows, spacing
 from fedsc.subspace.arrays import unit
 from fedsc.wire.clustering import decode_local, decode_summary
+from fedsc.wire.credentials import Credential
 from fedsc.words import counted, quoted
 from fedsc_client.datasets import Prepared
+from fedsc_client.enrolment import CREDENTIAL_FILE
+from fedsc_client.policy import Policy
+from fedsc_client.records import Records
 from fedsc_client.state import Saved
+
+
+@dataclass(frozen=True, kw_only=True)
+class Envelope:
+    """Who sends what to whom. What the site's state does not tell is None."""
+
+    site: str | None
+    coordinator: str | None
+    file: Path
+    #: Of the features' names, as sent beside the summary. It is empty if the job lists the features.
+    feature_digest: str | None
+
+    def __str__(self) -> str:
+        site = f"The site {self.site}" if self.site else "This site"
+        recipient = f"at {self.coordinator}" if self.coordinator else "that it joins"
+        return f"{site} sends this summary of {self.file} to the coordinator {recipient}."
+
+
+def envelope_of(records: Records, file: Path, feature_digest: str | None) -> Envelope:
+    kept = records.state.settings()
+    site, coordinator = kept.get("site"), kept.get("coordinator")
+    if site is None:  # No agent has run yet.
+        with suppress(InputError):
+            joined = Credential.load(records.folder / CREDENTIAL_FILE, "site")
+            site, coordinator = joined.name, joined.coordinator
+    return Envelope(site=site, coordinator=coordinator, file=file.absolute(), feature_digest=feature_digest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,24 +73,30 @@ class Nearness:
         return np.array([own if own @ row >= 0 else -own, row])[:, : table.n_features]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Preview:
+    envelope: Envelope
     payload: bytes
     summary: SiteSummary
-    settings: LocalSettings
+    cost: Cost
+    #: The policy's `min_distance`, if it is known.
+    limit: float | None
     held_back: int
     #: None if the rows that the summary was made from are no longer to be had.
     nearness: Nearness | None
-    #: What sizes count, in the plural.
-    units: str
+    #: Whether sizes and epsilon count people, and not rows.
+    people: bool
 
     @property
     def sha256(self) -> str:
         return hashlib.sha256(self.payload).hexdigest()
 
     def sentences(self) -> list[str]:
-        summary, epsilon = self.summary, self.settings.epsilon
-        said = [f"The upload has {len(self.payload):,} bytes, with the SHA-256 {self.sha256}."]
+        size = f"The upload has {len(self.payload):,} bytes, with the SHA-256 {self.sha256}."
+        return [str(self.envelope), size, *self._contents(), self._names(), self._noise(), *self._closeness()]
+
+    def _contents(self) -> list[str]:
+        summary, said = self.summary, []
         if not len(summary.vectors):
             said.append(f"It holds no vector, only the number of features: {summary.n_features:,}.")
         else:
@@ -67,7 +107,7 @@ class Preview:
         if len(summary.sizes):
             said.append(
                 f"It gives each cluster's size: from {summary.sizes.min():,} to {summary.sizes.max():,} "
-                f"{self.units}{', as noised' if summary.noise else ''}."
+                f"{'people' if self.people else 'distinct rows'}{', as noised' if summary.noise else ''}."
             )
         if summary.log_lengths is not None and len(summary.vectors):
             said.append(
@@ -84,40 +124,76 @@ class Preview:
             said.append(f"It says how this site compared its rows: {summary.geometry.name.lower()}.")
         if len(summary.links):
             said.append(
-                f"It has {counted(len(summary.links), 'link')}, which say how alike two clusters are."
+                f"It has {counted(len(summary.links), 'link')}. A link says how alike two clusters are."
             )
-        said.append("It holds no id, no feature name, and nothing on which row is in which cluster.")
-        if self.held_back:
-            said.append(
-                f"Held back for being nearly a copy of one row: {counted(self.held_back, 'cluster')}."
-            )
+        return [*said, "It holds no id, no feature name, and nothing on which row is in which cluster."]
+
+    def _names(self) -> str:
+        digest = self.envelope.feature_digest
+        if digest == "":
+            return "The job lists the features, so no digest of their names is sent."
+        return (
+            f"A digest of the features' names goes with it{f': {digest}' if digest else ''}. "
+            "It hides the names, but confirms a guess of the whole list."
+        )
+
+    def _noise(self) -> str:
+        epsilon, one = self.cost.epsilon, "person" if self.people else "row"
         if epsilon is None:
-            said.append("It has no noise: whoever has a row can often tell whether it took part.")
-        else:
-            said.append(
-                f"All of it is differentially private for {self.units}, at epsilon {epsilon:g} and delta "
-                f"{self.settings.delta:g}."
-            )
-        if self.nearness is None:
+            return "It has no noise: whoever has a row can often tell whether it took part."
+        factor = float(f"{math.exp(epsilon):.3g}")
+        return (
+            f"Noise makes all of it differentially private, at epsilon {epsilon:g} and delta "
+            f"{self.cost.delta:g}. So whatever the recipient knows besides, one {one} changes the odds of "
+            f"any conclusion by at most a factor of {factor:,g}, but for a chance of delta. "
+            "A smaller epsilon protects more."
+        )
+
+    def _closeness(self) -> list[str]:
+        near, said = self.nearness, []
+        if near is None:
             said.append("The file has changed or is gone, so the vectors cannot be compared with its rows.")
-        elif len(summary.vectors):
-            near = self.nearness
+        elif len(self.summary.vectors):
             shares, closest = near.distances / near.spacing, int(near.distances.argmin())
             said.append(
                 "Where 1 is the usual distance between neighbouring rows and 0 is a copy, a typical vector "
                 f"is {np.median(shares):.2f} from its nearest row. The closest is {shares[closest]:.2f} from "
                 f"the row {quoted(near.table.ids[int(near.rows[closest])])}."
             )
+        if self.cost.epsilon is not None:
+            said.append("With noise, the policy's min_distance does not apply: its check would tell on rows.")
+        elif self.limit is not None:
+            large = near is not None and near.table.n_rows > SAMPLE_ROWS
+            said.append(
+                f"The policy's limit is {self.limit:g} (min_distance): a vector that is closer to a row "
+                f"{'of the sample that the site clustered ' * large}stays here."
+            )
+        if self.held_back:
+            said.append(
+                f"Held back for being nearly a copy of one row: {counted(self.held_back, 'cluster')}."
+            )
         return said
 
 
-def preview_of(saved: Saved, settings: LocalSettings, data: Prepared | None, *, people: bool) -> Preview:
-    summary, nearness = decode_summary(saved.summary), None
-    if data is not None and data.digest == saved.rows:
-        nearness = _nearness(summary, data.table)
-    held_back = decode_local(saved.local).held_back
+def preview_of(
+    saved: Saved,
+    data: Prepared | None,
+    envelope: Envelope,
+    cost: Cost,
+    policy: Policy | None,
+    *,
+    people: bool,
+) -> Preview:
+    summary = decode_summary(saved.summary)
     return Preview(
-        saved.summary, summary, settings, held_back, nearness, "people" if people else "distinct rows"
+        envelope=envelope,
+        payload=saved.summary,
+        summary=summary,
+        cost=cost,
+        limit=None if policy is None else policy.min_distance,
+        held_back=decode_local(saved.local).held_back,
+        nearness=_nearness(summary, data.table) if data is not None and data.digest == saved.rows else None,
+        people=people,
     )
 
 

@@ -16,6 +16,7 @@ from fedsc_client.state import SiteState
 
 @dataclass(frozen=True)
 class Records:
+    folder: Path
     state: SiteState
     requests: Requests
     ledger: Ledger
@@ -28,6 +29,7 @@ def open_records(folder: Path, clock: Callable[[], float] = time.time) -> Iterat
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with ExitStack() as stack:
         records = Records(
+            folder,
             stack.enter_context(closing(SiteState(folder))),
             stack.enter_context(closing(Requests(folder))),
             stack.enter_context(closing(Ledger(folder / "ledger.db"))),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from fedsc.federated.values import Labelling, SiteModel
+from fedsc.federated.values import Labelling, Landmarks, SiteModel
 from fedsc.io import Recipe, SavedModel, Table, save_model, write_labels
 from fedsc.io.h5ad_labels import is_h5ad, write_labelled_h5ad
 from fedsc.report.site_page import site_report
@@ -26,6 +26,7 @@ def write_site_outputs(
     report: bool = True,
     h5ad: bool = False,
     stamp: Stamp | None = None,
+    landmarks: Landmarks | None = None,
 ) -> list[Path]:
     """Write `<stem>.labels.csv`, `<stem>.model` and `<stem>.report.html`, and return their paths.
 
@@ -44,7 +45,7 @@ def write_site_outputs(
             written.append(copy)
             write_labelled_h5ad(table.path, copy, labelling, stamp)
     if report:
-        written.append(write_site_report(folder, stem, table, labelling, model, recipe, site=site, job=job))
+        written.append(write_site_report(folder, stem, table, labelling, model, recipe, site=site, job=job, landmarks=landmarks))
     return written
 
 
@@ -58,9 +59,10 @@ def write_site_report(
     *,
     site: str,
     job: str,
+    landmarks: Landmarks | None,
 ) -> Path:
     labels, *_, page = (Path(folder, stem + ending) for ending in ENDINGS)
     write_text(
-        page, site_report(table, labelling, model, recipe, site=site, job=job, labels_file=labels.name)
+        page, site_report(table, labelling, model, recipe, site=site, job=job, labels_file=labels.name, landmarks=landmarks)
     )
     return page

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedsc.arrays import Ints
+from fedsc.federated.joint_map import mapped
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.io import Recipe, Table
@@ -42,13 +43,14 @@ def simulate_job(
         write_site_outputs(
             out, site, *kept, site=site, job=_JOB, report=False, h5ad=site in h5ad, stamp=stamp
         )
+    result = mapped(run.result, {site: own.summary for site, own in run.sites.items()}, central.seed)
     first = next(iter(tables.values()))
     truth = first.options.truth
     classes = {site: known_classes(tables[site].column(truth)) for site in run.sites} if truth else {}
     sites = {
         site: SiteRecord(
             bytes_up=len(encode_summary(own.summary)),
-            bytes_down=len(encode_assignment(run.result.assignment_for(site))),
+            bytes_down=len(encode_assignment(result.assignment_for(site))),
             seconds=own.seconds,
             n_unknown=own.labelling.n_unknown,
             scores=score(classes[site], own.labelling.labels) if classes else None,
@@ -59,7 +61,7 @@ def simulate_job(
     pooled = np.concatenate(list(labels.values()))
     record = JobRecord(
         name=_JOB,
-        result=run.result,
+        result=result,
         local=local,
         central=central,
         recipe=recipe,
@@ -74,5 +76,6 @@ def simulate_job(
     if reports:  # Only now that every site has its labels.
         write_text(out / "report.html", job_report(record))
         for site, kept in found.items():
-            write_site_report(out, site, *kept, site=site, job=_JOB)
+            landmarks = result.assignment_for(site).landmarks(run.sites[site].summary)
+            write_site_report(out, site, *kept, site=site, job=_JOB, landmarks=landmarks)
     return record, labels

@@ -65,6 +65,16 @@ def test_agents_and_coordinators_of_both_releases_work_together(stored, release,
         fedsc.coordinator(state=admin.parent, port=port)
         run_jobs("after", "--features", "features.txt", old_operator=True)
 
+        # An agent of 0.1 knows nothing of splits, merges or names, and still gets its labels.
+        (stored / "names.csv").write_text("0,first\n")
+        operate(
+            False, "job", "recluster", "after", "--as", "merged", "--merge", "0,1", "--names", "names.csv"
+        )
+        for site, path in outputs(False, "merged", "labels.csv").items():
+            before = column(path.with_name("after.labels.csv"), "label")
+            assert column(path, "label") == [label.replace("1", "0") for label in before]
+            assert ("first" in path.read_text()) == (site == "south")
+
         # The last site upgrades, and keeps its key and its summaries.
         fedsc.kill("north")
         start_agent("north", old=False)

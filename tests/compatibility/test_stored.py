@@ -98,6 +98,26 @@ def test_a_waiting_job_ends_and_stored_summaries_are_reclustered(stored, fedsc, 
     assert "state was lost" not in fedsc.log("north")
 
 
+def test_a_finished_jobs_clusters_are_split_merged_and_named(stored, fedsc, command):
+    reach = serve(fedsc, stored / "hub")
+    start_agent(fedsc, "north", *reach)
+    (stored / "names.csv").write_text("0,first\n")
+    for job in ("plain", "paper"):
+        command("job", "recluster", job, "--as", f"{job}-named", "--names", "names.csv", *reach)
+        command("job", "recluster", job, "--as", f"{job}-2", "--split", 0, "--merge", "1,2", *reach)
+    for job in ("plain", "paper"):
+        command("job", "wait", f"{job}-2", *reach)
+        named, changed = (await_labels(fedsc, "north", f"{job}-{end}") for end in ("named", 2))
+        assert agreement({"north": named}) > 0.95 and set(column(named, "name")) == {"first", ""}
+        moves = set(zip(column(named, "label"), column(changed, "label"), strict=True))
+        assert {("1", "1"), ("2", "1")} < moves <= {("0", "0"), ("0", "3"), ("1", "1"), ("2", "1")}
+        command("predict", f"out/north/{job}-named.model", "new.csv", "--out", "predicted.csv")
+        assert column(stored / "predicted.csv", "label") == column(
+            FIXTURES / "models" / f"{job}.model.csv", "label"
+        )
+    assert "Traceback" not in fedsc.log("north")
+
+
 def test_unchanged_rows_get_the_saved_summary_and_spend_no_release(stored, fedsc, command):
     """The site has a new secret seed and no release left, so nothing but the saved bytes can pass."""
 

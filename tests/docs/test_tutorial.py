@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.system.consortium import free_port
+
 DOCS = Path(__file__).resolve().parents[2] / "docs"
 
 
@@ -15,6 +17,7 @@ def follow(page, folder):
     """Run the page's commands. Gives what they print, and a reader of their CSV files."""
     script = "\n".join(re.findall(r"```sh\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    script = f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}".replace(":7443", f":{free_port()}")
     done = subprocess.run(
         ["bash", "-ec", script], cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
     )
@@ -27,19 +30,20 @@ def test_the_tutorials_commands_end_in_rightly_named_cells(tmp_path):
     assert "Wrote 119 features to genes.txt" in printed
     assert printed.count("--recipe counts") == 3
 
-    names = {line["label"]: line["name"] for line in lines("names.csv")}
     for name, kinds in {
-        "result/north.labels.csv": ["T cell", "B cell", "monocyte"] * 80,
-        "result/south.labels.csv": ["T cell", "NK cell", "monocyte"] * 70,
-        "result/east.labels.csv": ["T cell", "B cell", "NK cell", "monocyte"] * 50,
+        "north/named.labels.csv": ["T cell", "B cell", "monocyte"] * 80,
+        "south/named.labels.csv": ["T cell", "NK cell", "monocyte"] * 70,
+        "east/named.labels.csv": ["T cell", "B cell", "NK cell", "monocyte"] * 50,
         "next.labels.csv": ["NK cell", "T cell"] * 5,
     }.items():
-        right = [names[line["label"]] == kind for line, kind in zip(lines(name), kinds, strict=True)]
+        right = [line["name"] == kind for line, kind in zip(lines(name), kinds, strict=True)]
         assert sum(right) >= 0.97 * len(kinds)
+    moves = zip(lines("east/blood.labels.csv"), lines("east/named.labels.csv"), strict=True)
+    assert {before["label"] + after["label"] for before, after in moves} == {"00", "03", "11", "22"}
     assert len(lines("north.counts.csv")) >= 3
-    raised = [line for line in lines("result/profile/markers.csv") if float(line["log2_fold_change"]) > 3]
+    raised = [line for line in lines("paper/markers.csv") if float(line["log2_fold_change"]) > 3]
     assert len(raised) == 24
-    assert [names[line["cluster"]] for line in raised if line["feature"] == "NKG7"] == ["NK cell"]
+    assert [line["name"] for line in raised if line["feature"] == "NKG7"] == ["NK cell"]
 
 
 def test_the_clinical_tutorial_finds_the_kinds_of_patient_and_their_survival(tmp_path):

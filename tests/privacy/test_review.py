@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 from fedsc.errors import FedSCError, InputError
 from fedsc.storage.audit import entries
 from fedsc.subspace.arrays import unit
+from fedsc.v1.site_pb2 import SummaryHeader
 from fedsc.wire.clustering import decode_summary
 from fedsc_cli.main import app
 from tests.system.consortium import PATIENCE, in_thread, rows, until
@@ -30,7 +31,7 @@ def pending(site):
 
 
 def waiting_agent(site):
-    site.policy("require_approval = true")
+    site.policy("require_approval = true", "min_distance = 0.2")
     name, agent = site.job().spec.name, in_thread(site.run)
     until(lambda: agent.done() or "AWAITING_APPROVAL" in site.codes())
     assert [request["job"] for request in pending(site)] == [name]
@@ -46,12 +47,17 @@ def test_what_was_approved_is_what_is_sent(site, tmp_path):
     until(lambda: pending(site)[0]["sha256"] != first)
     with pytest.raises(InputError, match="changed since its preview"):
         at(site, "approve", name)
-    assert pending(site)[0]["sha256"] in at(site, "preview", name, "--out", tmp_path)
+    said = at(site, "preview", name, "--out", tmp_path)
+    assert pending(site)[0]["sha256"] in said and "limit is 0.2 (min_distance)" in said
+    assert (
+        f"{site.name} sends this summary of {site.file} to the coordinator at {site.route.address}." in said
+    )
     assert not site.sent("Offer")
 
     at(site, "approve", name)
     agent.result(PATIENCE)
     assert site.uploads() == [(tmp_path / f"{name}.summary.bin").read_bytes()]
+    assert f"goes with it: {SummaryHeader.FromString(site.sent('Offer')[0].up[0]).features.digest}." in said
     assert pending(site) == []
     events = [entry["event"] for entry in entries(site.state / "audit.jsonl")]
     assert events.index("approved") < events.index("released")

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from typer.testing import CliRunner
 
-from fedsc.errors import FedSCError
+from fedsc.errors import FedSCError, InputError
 from fedsc.jobs import Task
 from fedsc.jobs.spec import status_word
 from fedsc.privacy.ledger import Ledger
@@ -15,6 +16,7 @@ from fedsc.profile.settings import ProfileSettings
 from fedsc.v1 import admin_pb2
 from fedsc.wire.admin import calling
 from fedsc.wire.profile import decode_profile
+from fedsc_cli.main import app
 from fedsc_cli.network.creation import create_profile
 from tests.system.consortium import PATIENCE, in_thread, rows, run_agent
 
@@ -47,6 +49,13 @@ def cohort():
     """Three sites' patients, pooled, with their true groups as labels."""
     sites = [patients(seed).assign(site=f"site {seed}", label=np.arange(90) // 30) for seed in range(3)]
     return pd.concat(sites, ignore_index=True).replace({"stage": {"": np.nan}})
+
+
+def run_command(*words, status=0):
+    """In this process. Gives what it prints, or its error."""
+    done = CliRunner().invoke(app, list(map(str, words)))
+    assert status == (2 if isinstance(done.exception, InputError) else done.exit_code), done.exception
+    return str(done.exception) if status else done.stdout
 
 
 class Clinics:
@@ -87,6 +96,19 @@ class Clinics:
         terms = {"name": name, "deadline_seconds": deadline, "round_seconds": round_deadline}
         create_profile(lambda: calling(self.hub.route), self.source, settings, list(sites), **terms)
         return self.hub.call("GetJob", admin_pb2.JobRequest(name=name))
+
+    def operate(self, *words, status=0):
+        words = ["job", *words, "--credential", self.hub.state / "admin.credential"]
+        return run_command(*words, status=status)
+
+    def recluster(self, *flags, **settings):
+        """The new job becomes the source."""
+        name = f"clusters-{next(_numbers)}"
+        self.operate("recluster", self.source, "--as", name, *flags)
+        self.operate("wait", name)
+        for agent in [self.start(site, **settings) for site in self.sites]:
+            agent.result(PATIENCE)
+        self.source = name
 
     def start(self, site, **settings):
         arguments = self.routes[site], site, self.folder / site, self.file(site)

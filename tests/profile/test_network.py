@@ -214,11 +214,12 @@ def test_an_approval_is_for_the_file_that_was_previewed(clinics, tmp_path):
     first.result(PATIENCE)
 
 
-def test_a_second_set_of_partners_for_the_same_labels_needs_a_person(hub, tmp_path):
+def test_a_second_set_of_partners_for_the_same_clusters_needs_a_person(hub, tmp_path):
     clinics = Clinics(hub, tmp_path, 4)
     for _ in range(2):
         clinics.create(describe=("age",))
         assert clinics.run() == {}
+    clinics.recluster("--merge", "0,1")
     fewer = clinics.sites[:3]
     job, agents = clinics.create(fewer, describe=("age",)), [clinics.start(site) for site in fewer]
     until(lambda: {clinics.code(job, site) for site in fewer} == {"awaiting_approval"})

@@ -60,11 +60,11 @@ def test_a_reader_finds_sorts_and_points_at_rows_and_prints_them(tab, sized, tmp
     tab.fill("#query", "nobody")
     expect(tab.locator("#found")).to_contain_text("No row")
 
-    tab.locator("#points circle").nth(41).click(force=True)
+    tab.locator(".points circle").nth(41).click(force=True)
     pointed = table.ids.index(tab.input_value("#query"))
     assert labelling.labels[pointed] == labelling.labels[41]
     assert f"{table.ids[pointed]}: cluster {labelling.labels[41]}," in tab.inner_text("#pointed")
-    assert set(map(int, tab.locator("#numbers text").all_text_contents())) == set(labelling.labels[real])
+    assert set(map(int, tab.locator(".numbers text").all_text_contents())) == set(labelling.labels[real])
 
     lines = " ".join(line for sheet in printed(tab) for line in sheet)
     assert all(f"Cluster {label} " in lines for label in labelling.labels[real])
@@ -116,7 +116,7 @@ def test_the_map_has_rare_clusters_and_their_numbers_hide_none():
     labels = labels[lookup.mapped_rows(labels)]
     assert np.bincount(labels).tolist() == [lookup.MOST_POINTS - 234, *sizes[1:]]
     centres = np.column_stack(np.divmod(np.arange(40), 7))
-    drawn = scatter(centres[labels] + 0.03 * rng.normal(size=(len(labels), 2)), labels)
+    drawn = scatter((1 + centres[labels] + 0.03 * rng.normal(size=(len(labels), 2))) / 8, labels)
     places = [number.place for number in drawn.numbers]
     assert len(places) == 40 and pdist(places).min() >= 2 * DISC
     assert cdist(places, drawn.places[labels > 0]).min() >= DISC

@@ -18,7 +18,7 @@ from fedsc.jobs.spec import JobSpec, JobState
 from fedsc.profile.settings import MAX_CLUSTERS, ProfileSettings
 from fedsc.v1 import job_pb2
 from fedsc.words import listed
-from fedsc_cli.network.job_view import headline
+from fedsc_cli.network.job_view import headline, labels_in
 from fedsc_cli.network.options import Connect
 from fedsc_cli.offline.training_options import parse_image_shape
 
@@ -59,8 +59,7 @@ def create_profile(
             f"{listed(strangers)} took no part in {source}. Choose from {listed(sorted(labelled))}."
         )
     partners = sorted(set(sites) or labelled)
-    found = job.findings
-    labels = sorted(set(range(found.n_clusters + len(found.retired))) - set(found.retired))
+    found, labels = job.findings, labels_in(job.findings)
     kind = checked(
         Profile,
         source=source,

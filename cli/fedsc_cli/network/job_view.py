@@ -59,10 +59,15 @@ def _trainers(job: Job) -> str:
     return columns(("SITE", "BYTES", "MISSED ROUNDS", "ACCURACY", "NOTE"), rows)
 
 
+def labels_in(found: Findings) -> list[int]:
+    return sorted(set(range(found.n_clusters + len(found.retired))) - set(found.retired))
+
+
 def _findings(found: Findings) -> list[str]:
     evidence = {item.n_clusters: item.strength for item in found.evidence}
     own = f" (evidence {evidence.pop(found.n_clusters):.3g})" if found.n_clusters in evidence else ""
     others = [f"{count} (evidence {strength:.3g})" for count, strength in evidence.items()][:_RUNNERS_UP]
+    labels = labels_in(found)
     confined = ", ".join(map(str, found.confined))
     return [
         f"Verdict:     {printable(found.verdict) or Verdict.NONE!s}",
@@ -70,7 +75,8 @@ def _findings(found: Findings) -> list[str]:
         f"Clusters:    {found.n_clusters}{own}, found in {found.seconds:.1f} s",
         *([f"Runners-up:  {', '.join(others)}"] if others else []),
         f"Quality:     {found.quality:.2f} (0 means no cluster structure, 1 a clear one)",
-        "Stability:   " + "  ".join(f"{label}: {value:.2f}" for label, value in enumerate(found.stability)),
+        "Stability:   " + "  ".join(f"{label}: {found.stability[label]:.2f}" for label in labels),
+        *(f"Name:        {label}: {printable(name)}" for label, name in enumerate(found.names) if name),
         *([f"Confined:    {confined} (many of the sites lack these clusters)"] if confined else []),
         *(f"Chosen:      {printable(choice)}" for choice in found.choices),
     ]
@@ -132,7 +138,9 @@ def record(job: Job) -> dict[str, Any]:
     result = {
         "n_clusters": found.n_clusters,
         "evidence": [{"n_clusters": item.n_clusters, "strength": item.strength} for item in found.evidence],
-        "stability": list(found.stability),
+        "labels": labels_in(found),
+        "names": [found.names[label] for label in labels_in(found) if found.names],
+        "stability": [found.stability[label] for label in labels_in(found)],
         "quality": found.quality,
         "verdict": found.verdict or str(Verdict.NONE),
         "warnings": list(found.warnings),

@@ -18,7 +18,7 @@ from fedsc_client.datasets import Datasets, Prepared, Source
 from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.link import Link, Notice
 from fedsc_client.policy import Policy
-from fedsc_client.preview import Preview, preview_of
+from fedsc_client.preview import Preview, envelope_of, preview_of
 from fedsc_client.problems import JobProblem
 from fedsc_client.records import Records
 from fedsc_client.requests import Request
@@ -115,7 +115,12 @@ class ClusteringRunner(Runner):
             raise InputError(
                 f"The summary of job {request.name} is lost. Start the agent, which makes it again."
             )
-        shown = preview_of(saved, _settings(task, Policy()), data, people=source.person_column is not None)
+        sent, kept = state.sent(request.job_id), state.settings().get("policy")
+        digest = data.features.digest if data and data.digest == saved.rows else "" if task.features else None
+        envelope = envelope_of(records, source.path, sent.feature_digest if sent else digest)
+        policy = Policy.model_validate_json(kept) if kept else None
+        people = source.person_column is not None
+        shown = preview_of(saved, data, envelope, task.kind.cost(), policy, people=people)
         return show(shown, folder, request.name)
 
 
@@ -126,7 +131,10 @@ def preview_task(records: Records, policy: Policy, datasets: Datasets, task: Tas
     inputs = inputs_of(task, data, settings, None)
     saved = records.state.saved_from(inputs) or draft(records.state, inputs, data, settings, None)
     policy.check_size(len(saved.summary))
-    return preview_of(saved, settings, data, people=policy.person_column is not None)
+    envelope = envelope_of(records, datasets.files[task.dataset], data.features.digest)
+    return preview_of(
+        saved, data, envelope, task.kind.cost(), policy, people=policy.person_column is not None
+    )
 
 
 def _settings(task: Task, policy: Policy) -> LocalSettings:

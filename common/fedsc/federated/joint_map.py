@@ -16,7 +16,7 @@ from fedsc.federated.model import coordinates
 from fedsc.federated.points import Points, gaps, local_points, nearest, neighbour_graph, one_each
 from fedsc.federated.rows import placed
 from fedsc.federated.uploads import Uploads, stack
-from fedsc.federated.values import GlobalModel, GlobalResult, JointMap, SiteAssignment, SiteModel, SiteSummary
+from fedsc.federated.values import GlobalModel, GlobalResult, JointMap, Landmarks, SiteModel, SiteSummary
 from fedsc.resources import single_threaded_blas
 from fedsc.subspace.arrays import group_means, members, squared_distances
 from fedsc.subspace.principal import principal_scores
@@ -109,28 +109,29 @@ def _subspaces(model: GlobalModel, affine: bool) -> Points:
     return Points(model.directions[used].reshape(-1, width), np.nonzero(used)[0], affine)
 
 
+def centres_for(model: GlobalModel, landmarks: Landmarks | None) -> Floats:
+    return model_centres(model) if landmarks is None else landmarks.map.centres
+
+
 @single_threaded_blas()
-def place_rows(
-    rows: Rows, labels: Ints, site: SiteModel, assignment: SiteAssignment, summary: SiteSummary | None
-) -> Floats:
-    """Rows x 2, in the unit square. All have a label. `summary` is None if it is not in the result.
+def place_rows(rows: Rows, labels: Ints, site: SiteModel, landmarks: Landmarks | None) -> Floats:
+    """Rows x 2, in the unit square. All of them have a label.
 
     A row goes among the nearest of the site's local clusters with its label, or else to its cluster's centre.
     """
     model, rng = site.model, np.random.default_rng(0)
     points = coordinates(model, placed(rows, site.scaling or model.scaling, gaps=model.gaps)[0])
-    centres = model_centres(model) if assignment.map is None else assignment.map.centres
-    anchors, anchored = None, np.empty(0, int)
-    if assignment.map is not None and summary is not None and len(assignment.labels):
+    centres, anchors = centres_for(model, landmarks), None
+    if landmarks and landmarks.summary:
         # A site's offset moves its rows and its local clusters alike.
-        anchors, anchored = local_points(stack({"": summary}), model, {}), assignment.labels
+        anchors = local_points(stack({"": landmarks.summary}), model, {})
     places = np.empty((len(points), 2), np.float32)
     for label in np.unique(labels):
-        own, held = np.flatnonzero(labels == label), np.flatnonzero(anchored == label)
+        own, held = np.flatnonzero(labels == label), np.flatnonzero(landmarks.labels == label if landmarks else [])
         places[own], around = centres[label], np.zeros(len(own), int)
-        if anchors is not None and assignment.map is not None and len(held):
+        if landmarks and anchors and len(held):
             distances = gaps(one_each(points[own], model), anchors.of(held))
-            places[own], around = _among(distances, assignment.map.places[held])
+            places[own], around = _among(distances, landmarks.map.places[held])
         to_others = np.linalg.norm(centres[np.setdiff1d(model.clusters, label)] - centres[label], axis=1)
         radius = np.clip(_SCATTER * to_others.min(initial=1), _WIDEST_SCATTER / 2, _WIDEST_SCATTER)
         spread = _plane((points[own] - group_means(points[own], around)[around]), rng)

@@ -249,6 +249,23 @@ class SiteAssignment:
     first_labels: Ints | None = None
     map: SiteMap | None = None
 
+    def landmarks(self, summary: SiteSummary | None) -> "Landmarks | None":
+        """`summary` is the site's, unless it is not in the result."""
+        if self.map is None:
+            return None
+        if summary is None or not len(self.labels):
+            return Landmarks(SiteMap(self.map.centres, self.map.places[:0]), self.labels[:0], None)
+        return Landmarks(self.map, self.labels, summary)
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """What a site places its rows by: its part of the map, and its local clusters' labels and vectors."""
+
+    map: SiteMap
+    labels: Ints
+    summary: SiteSummary | None
+
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:

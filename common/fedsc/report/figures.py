@@ -43,17 +43,22 @@ def colour(label: int) -> str:
     return "#" + bytes(round(255 * channel) for channel in channels).hex()
 
 
-def affinity_figure(affinity: Floats) -> bytes:
+def site_colour(site: int) -> str:
+    """Darker and lighter than the clusters' colours, so that a site is not taken for a cluster."""
+    channels = colorsys.hls_to_rgb((0.55 + site * 0.381966) % 1, (0.3, 0.62)[site % 2], 0.85)
+    return "#" + bytes(round(255 * channel) for channel in channels).hex()
+
+
+def affinity_figure(affinity: Floats, labels: list[int]) -> bytes:
     with axes_of(4.8, 3.9) as axes:
-        names = [str(label) for label in range(len(affinity))]
-        _heatmap(axes, affinity, names, "share of links")
+        _heatmap(axes, affinity[np.ix_(labels, labels)], list(map(str, labels)), labels, "share of links")
         axes.set(xlabel="to cluster", ylabel="from cluster", aspect="equal")
         return svg(axes)
 
 
-def counts_figure(counts: Ints, sites: Sequence[str], unit: str) -> bytes:
+def counts_figure(counts: Ints, sites: Sequence[str], labels: list[int], unit: str) -> bytes:
     with axes_of(7, 1.6 + 0.26 * min(len(sites), _MOST_TICKS)) as axes:
-        _heatmap(axes, counts, sites, f"{unit}, before reassignment")
+        _heatmap(axes, counts[:, labels], sites, labels, f"{unit}, before reassignment")
         axes.set(xlabel="cluster")
         return svg(axes)
 
@@ -90,11 +95,11 @@ def legible(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], legend: str) -> None:
+def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], clusters: list[int], legend: str) -> None:
     mesh = axes.pcolormesh(values, cmap="Blues", vmin=0, rasterized=values.size > 1500)
     axes.figure.colorbar(mesh, label=legend, shrink=0.85).outline.set_visible(False)
     printable = list(map(legible, names))
-    for axis, labels in ((axes.xaxis, list(map(str, range(values.shape[1])))), (axes.yaxis, printable)):
+    for axis, labels in ((axes.xaxis, list(map(str, clusters))), (axes.yaxis, printable)):
         step = -(-len(labels) // (_MOST_TICKS if axis is axes.yaxis and labels[0] != "0" else 15))
         axis.set_ticks(np.arange(len(labels))[::step] + 0.5, labels[::step])
     axes.invert_yaxis()

@@ -4,7 +4,9 @@ import numpy as np
 
 from fedsc.io import Table
 from fedsc.io.features import feature_digest
-from fedsc.report.figures import affinity_figure, evidence_figure, grey_image
+from fedsc.report import lookup, scatter
+from fedsc.report.figures import affinity_figure, evidence_figure, grey_image, site_colour
+from fedsc.report.job_map import MOST_KEYED, job_map
 from fedsc.report.markers import centre_contrasts, markers
 from fedsc.report.methods import methods_paragraph
 from fedsc.report.pages import render
@@ -27,6 +29,7 @@ def job_report(record: JobRecord) -> str:
     clusters = [
         {
             "label": label,
+            "name": result.model.names[label] if result.model.names else "",
             "size": int(result.counts[:, label].sum()),
             "sites": [site for site, line in counts.items() if line[label] > 0],
             "stability": float(found.stability[label]),
@@ -34,7 +37,7 @@ def job_report(record: JobRecord) -> str:
             "markers": markers(contrast, record.features, _MARKERS),
             "image": shape and grey_image(result.model.centres[label], shape),
         }
-        for label, contrast in enumerate(centre_contrasts(result.model.centres))
+        for label, contrast in centre_contrasts(result.model).items()
     ]
     widest = len(f"≈{result.counts.sum(axis=0).max():,} ")
     return render(
@@ -43,6 +46,9 @@ def job_report(record: JobRecord) -> str:
         found=found,
         warnings=(*found.warnings, *record.warnings),
         clusters=clusters,
+        names=result.model.names,
+        map=_map(record),
+        frame=scatter,
         stable=_STABLE,
         unstable_under=_UNSTABLE,
         counts=counts,
@@ -50,10 +56,23 @@ def job_report(record: JobRecord) -> str:
         printed_clusters=min(_PRINTED_CLUSTERS, _PRINTED_CHARACTERS // widest),
         about="" if record.local.epsilon is None else "≈",
         numbered=_numbering(record),
-        affinity=affinity_figure(found.affinity),
-        evidence=evidence_figure(found.evidence, asked or result.n_clusters) if found.evidence else None,
+        affinity=affinity_figure(found.affinity, result.model.clusters),
+        evidence=evidence_figure(found.evidence, asked or result.model.first.n_clusters) if found.evidence else None,
         methods=methods_paragraph(record),
     )
+
+
+def _map(record: JobRecord) -> dict[str, object]:
+    whole = job_map(record.result)
+    # In the order of upload, the last site would cover the others.
+    kept = np.random.default_rng(0).permutation(lookup.mapped_rows(whole.labels))
+    key = [(site_colour(site), name) for site, name in enumerate(whole.names)]
+    return {
+        "drawn": scatter.scatter(whole.places[kept], whole.labels[kept]),
+        "whole": len(kept) == len(whole.labels),
+        "by_site": key and [key[site] for site in whole.sites[kept]],
+        "key": key if len(key) <= MOST_KEYED else [],
+    }
 
 
 def _grade(stability: float) -> str:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedsc.arrays import Floats, Ints, Rows, blocks, dense
+from fedsc.federated.values import GlobalModel
 
 # Deviations are raised by this share of their median, so that a nearly constant feature cannot lead.
 _DEVIATION_FLOOR = 0.25
@@ -29,10 +30,11 @@ def markers(contrast: Floats, features: Sequence[str] | None, count: int) -> lis
     return [Marker(_name(at, features), float(contrast[at])) for at in _highest(contrast, count)]
 
 
-def centre_contrasts(centres: Floats) -> Floats:
-    """Clusters x features: each typical row less the mean of the others."""
-    others: Floats = (centres.sum(axis=0) - centres) / max(len(centres) - 1, 1)
-    return centres - others
+def centre_contrasts(model: GlobalModel) -> dict[int, Floats]:
+    """For each cluster, its typical row less the mean of the others."""
+    centres = model.centres[model.clusters]
+    others = (centres.sum(axis=0) - centres) / max(len(centres) - 1, 1)
+    return dict(zip(model.clusters, centres - others, strict=True))
 
 
 @dataclass(frozen=True, eq=False)

@@ -63,9 +63,11 @@ def methods_paragraph(record: JobRecord) -> str:
         record.recipe.describe(),
         f"{at_sites} ({limits}).",
         f"The coordinator grouped {counted(sum(map(len, result.labels.values())), 'local cluster')} into "
-        f"{counted(result.n_clusters, 'cluster')} ({choice}; seed {record.central.seed}), "
+        f"{counted(result.model.first.n_clusters, 'cluster')} ({choice}; seed {record.central.seed}), "
         f"and each row took the label of {source}.",
         *(result.diagnostics.choices or ["Each site's offset was removed."] * result.model.site_offsets),
+        *map(str, result.model.changes),
+        *["All other rows kept their labels."] * bool(result.model.changes),
         f"Software: {', '.join(f'{name} {number}' for name, number in software.items())}.",
     ]
     return " ".join(sentences)

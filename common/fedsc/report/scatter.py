@@ -1,5 +1,6 @@
-"""Laying out a map: any two coordinates for each point, and a number for each cluster that hides none."""
+"""Drawing the joint map: its points in one frame for all, and a number for each cluster that hides none."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,7 +8,6 @@ import numpy as np
 from fedsc.arrays import Floats, Ints
 
 WIDTH, HEIGHT = 660, 500
-_MARGIN = 22
 #: Of the disc that holds a cluster's number.
 DISC = 10
 # A number may stand this far from its cluster, in steps of a disc, and in this many directions.
@@ -31,14 +31,19 @@ class Scatter:
     labels: Ints
     radius: float
     numbers: list[Number]
+    #: The label and the place of each cluster that has no point here.
+    elsewhere: list[tuple[int, float, float]]
 
 
-def scatter(coordinates: Floats, labels: Ints) -> Scatter:
-    box = np.array([WIDTH, HEIGHT])
-    middle, spans = (coordinates.max(axis=0) + coordinates.min(axis=0)) / 2, np.ptp(coordinates, axis=0)
-    places = box / 2 + (coordinates - middle) / np.where(spans > 0, spans, 1) * (box - 2 * _MARGIN)
-    radius = float(np.clip(70 / len(places) ** 0.5, 2, 4.5))
-    return Scatter(places, labels, radius, _numbers(places, labels, radius))
+def scatter(coordinates: Floats, labels: Ints, elsewhere: Mapping[int, Floats] | None = None) -> Scatter:
+    """`coordinates` are in the unit square, as are the centres of the clusters that are `elsewhere`."""
+    places, radius = _framed(coordinates), float(np.clip(70 / len(labels) ** 0.5, 2, 4.5))
+    absent = [(label, *_framed(centre).tolist()) for label, centre in (elsewhere or {}).items()]
+    return Scatter(places, labels, radius, _numbers(places, labels, radius), absent)
+
+
+def _framed(coordinates: Floats) -> Floats:
+    return np.asarray(coordinates * [WIDTH, -HEIGHT] + [0, HEIGHT])
 
 
 def _numbers(places: Floats, labels: Ints, radius: float) -> list[Number]:

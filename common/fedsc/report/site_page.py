@@ -4,16 +4,17 @@ from collections import Counter
 
 import numpy as np
 
-from fedsc.federated.values import Labelling, SiteModel
+from fedsc.federated.values import Labelling, Landmarks, SiteModel
 from fedsc.io import Recipe, Table
 from fedsc.report import lookup, scatter
 from fedsc.report.figures import colour, grey_image
 from fedsc.report.markers import centre_contrasts, cluster_means, markers, row_markers
 from fedsc.report.pages import render
-from fedsc.report.projection import affordable_rows, project
 from fedsc.scores import known_classes, score
 
 _MARKERS = 6
+# The rows on the map are copied, so very wide ones are fewer.
+_MAPPED_CELLS = 20_000_000
 #: The rows that show at first, and on paper.
 _FIRST_ROWS = 12
 
@@ -27,14 +28,17 @@ def site_report(
     site: str,
     job: str,
     labels_file: str,
+    landmarks: Landmarks | None,
 ) -> str:
+    from fedsc.federated.joint_map import centres_for, place_rows
+
     labels, confidence, truth, model = labelling.labels, labelling.confidence, table.options.truth, own.model
     sizes = np.bincount(labels[labels >= 0], minlength=model.n_clusters)
     present = np.flatnonzero(sizes).tolist()
     classes = None if truth is None else known_classes(table.column(truth))
     means, alone = cluster_means(table.rows, labels, model.n_clusters), len(present) < 2
     if alone or table.image_shape:
-        contrasts = centre_contrasts(model.centres)
+        contrasts = centre_contrasts(model)
         marked = {label: markers(contrasts[label], table.features, _MARKERS) for label in present}
     else:
         marked = row_markers(table.rows, labels, means, table.features, _MARKERS)
@@ -44,6 +48,7 @@ def site_report(
         known = Counter([] if classes is None else classes[members & (classes != "")].tolist())
         return {
             "label": label,
+            "name": model.names[label] if model.names else "",
             "size": int(sizes[label]),
             "confidence": float(np.mean(confidence[members])),
             "markers": marked[label],
@@ -52,8 +57,11 @@ def site_report(
             "known": next(((name, count / known.total()) for name, count in known.most_common(1)), None),
         }
 
-    mapped = lookup.mapped_rows(labels, min(lookup.MOST_POINTS, affordable_rows(table.n_features)))
-    places, projection = project(table.rows[mapped]) if len(mapped) else (None, "")
+    mapped = lookup.mapped_rows(labels, min(lookup.MOST_POINTS, _MAPPED_CELLS // table.n_features + 1))
+    absent, drawn = [label for label in model.clusters if not sizes[label]], None
+    if len(mapped):
+        elsewhere = dict(zip(absent, centres_for(model, landmarks)[absent], strict=True))
+        drawn = scatter.scatter(place_rows(table.rows[mapped], labels[mapped], own, landmarks), labels[mapped], elsewhere)
     doubtful = lookup.least_certain_first(labelling)
     listed = lookup.listed_rows(table.ids, doubtful, mapped)
     return render(
@@ -66,15 +74,17 @@ def site_report(
         trust=own.trust,
         n_unknown=None if labelling.unknown is None else labelling.n_unknown,
         labels_file=labels_file,
-        n_clusters=model.n_clusters,
+        n_clusters=len(model.clusters),
+        names=model.names,
         clusters=[describe(label) for label in present],
-        absent=np.flatnonzero(sizes == 0).tolist(),
+        absent=absent,
         unlabelled=int((labels < 0).sum()),
         confidence=float(np.mean(confidence[labels >= 0])) if present else None,
         alone=alone,
-        map=None if places is None else scatter.scatter(places, labels[mapped]),
+        map=drawn,
         frame=scatter,
-        projection=projection,
+        anchored=bool(landmarks and landmarks.summary),
+        joint=landmarks is not None,
         first_rows=[
             (
                 table.ids[row],
@@ -89,6 +99,7 @@ def site_report(
         columns=lookup.columns_of(listed, table.ids, labelling, classes)
         | {
             "mapped": np.searchsorted(listed, mapped).tolist(),
+            "names": model.names,
             "colours": [colour(label) for label in range(-1, model.n_clusters)],
         },
         truth=truth,

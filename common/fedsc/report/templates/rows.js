@@ -1,15 +1,16 @@
 "use strict";
 // A site's report: find, filter and sort rows, and tie them to the map. Users' text is only ever set as text.
 const byId = (id) => document.getElementById(id);
-const { ids, labels, confidence, steps, unknown, classes, classNames, mapped, colours } = JSON.parse(byId("columns").textContent);
+const { ids, labels, confidence, steps, unknown, classes, classNames, mapped, names, colours } = JSON.parse(byId("columns").textContent);
 const [query, among, order, more, map] = ["query", "among", "order", "more", "map"].map(byId);
 const body = byId("rows").tBodies[0], firstRows = body.rows.length, blank = body.rows[0].cloneNode(true);
 const unknownRows = new Set(unknown), count = (number) => number.toLocaleString("en");
-const points = map ? [...byId("points").children] : [], pointOf = new Map(mapped.map((row, at) => [row, points[at]]));
+const points = map ? [...map.querySelector(".points").children] : [], pointOf = new Map(mapped.map((row, at) => [row, points[at]]));
 const MORE_ROWS = 100, POINTER_REACH = 14;
 let matches = [], folded;
 
-const clusterOf = (row) => (labels[row] < 0 ? "none" : unknownRows.has(row) ? `${labels[row]} (a poor fit)` : `${labels[row]}`);
+const titleOf = (label) => (names[label] ? `${label}: ${names[label]}` : `${label}`);
+const clusterOf = (row) => (labels[row] < 0 ? "none" : titleOf(labels[row]) + (unknownRows.has(row) ? " (a poor fit)" : ""));
 const confidenceOf = (row) => (confidence[row] / steps).toFixed(2);
 
 function search() {
@@ -49,7 +50,7 @@ function list(further) {
 
 function point(row) {
   if (!map) return;
-  const ring = byId("ring"), circle = pointOf.get(row);
+  const ring = map.querySelector(".ring"), circle = pointOf.get(row);
   ring.setAttribute("visibility", circle ? "visible" : "hidden");
   if (circle) for (const axis of ["cx", "cy"]) ring.setAttribute(axis, circle.getAttribute(axis));
   const known = classes?.[row] === undefined || !classNames[classes[row]] ? "" : `, known as “${classNames[classes[row]]}”`;
