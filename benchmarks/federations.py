@@ -25,6 +25,12 @@ class Federation:
         """The most classes at one site, which the published methods are told."""
         return int((contingency_matrix(self.sites, self.truth) > 0).sum(axis=1).max())
 
+    def where(self, kept):
+        return Federation(self.rows[kept], self.truth[kept], self.sites[kept])
+
+    def fit(self, model):
+        return model.fit(self.rows, sites=self.sites)
+
 
 def misses(truth, labels):
     """Which rows are wrong under the best one-to-one naming of the clusters."""
@@ -88,6 +94,13 @@ def natural(folder, rng, *, name):
     return _by_site(*source(folder, name), rng)
 
 
+def uneven(folder, rng, *, name, shares=(0.35, 0.25, 0.2, 0.12, 0.08)):
+    """Unequal sites, each with a mix of the classes of its own."""
+    rows, truth, _ = source(folder, name)
+    bounds = rng.dirichlet(10 * np.array(shares), truth.max() + 1).cumsum(axis=1)[truth, :-1]
+    return _by_site(rows, truth, np.sum(rng.random((len(rows), 1)) > bounds, axis=1), rng)
+
+
 def batches(folder, rng, *, name, shares):
     """Unequal sites with all classes. Each has its own gain and shift for every feature."""
     rows, truth, _ = source(folder, name)
@@ -127,6 +140,29 @@ def subspaces(_folder, rng, *, sites, span=(4, 5), classes=20, rank=7, features=
     return _by_site(rows, truth, homes, rng)
 
 
+#: Each has its recipe, which is all that fedsc is told, and its real sites where it has any.
+STUDIES = {
+    name: (recipe, partial(deal, name=name))
+    for name, recipe, deal in (
+        ("pancreas", "counts", natural),
+        ("pbmc_3chem", "counts", natural),
+        ("starmap", "counts", natural),
+        ("cellbench", "counts", natural),
+        ("news20", "counts", uneven),
+        ("heart4", "table", natural),
+        ("hipc_tcell", "table", natural),
+        ("myo_emg", "table", natural),
+        ("gas_drift", "table", natural),
+        ("quartet_metab", "table", natural),
+        ("ctg", "table", uneven),
+        ("pendigits", "table", uneven),
+        ("genomes1k", "none", natural),
+        ("office_googlenet", "none", natural),
+        ("har", "none", natural),
+        ("tcga", "none", uneven),
+        ("hopkins_1r2rc", "none", partial(uneven, shares=(0.4, 0.3, 0.3))),
+    )
+}
 #: A fleet is many small sites, a silo is one of a few large ones, and sites that are alike hold all classes.
 REAL = {
     "mnist-fleet": partial(dealt, name="mnist", sites=100, span=(2, 4), each=50),

@@ -1,4 +1,4 @@
-"""Accuracy and NMI of every method, beside scikit-learn on the pooled rows."""
+"""Accuracy beside pooling and beside the published methods, and whether the trust signals are true."""
 
 import argparse
 import warnings
@@ -7,11 +7,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks import tables
-from benchmarks.accuracy import ablation, sweeps
+from benchmarks.accuracy import ablation, studies, sweeps, trust
 from benchmarks.accuracy.runs import FEDERATED, POOLED, both, mean_runs
 from benchmarks.federations import HELD_OUT, REAL, SYNTHETIC, dealt, jittered
 
-PARTS = ("real", "held-out", "synthetic", "paper", "sweeps", "ablation")
 
 
 def cases(title, recipes, folder, seeds):
@@ -39,25 +38,32 @@ def paper(folder, seeds):
             tables.line(f"{title}, {low}" + f" to {high}" * (high > low), *map(both, scores.values()))
 
 
+PARTS = {
+    "studies": studies.federated,
+    "pooled": studies.pooling,
+    "motions": studies.motions,
+    "signals": partial(trust.signals, path="docs/reliability.png"),
+    "unknown": trust.unknown,
+    "odd-site": trust.odd_site,
+    "real": partial(cases, "Real data", REAL),
+    "held-out": partial(cases, "Held-out data", HELD_OUT),
+    "synthetic": partial(cases, "Synthetic data", SYNTHETIC),
+    "paper": paper,
+    "sweeps": partial(sweeps.plot, path="docs/accuracy.png"),
+    "ablation": ablation.report,
+}
+
+
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.accuracy", description=__doc__)
     parser.add_argument("folder", help="holds mnist.npz and the other sets named in docs/benchmarks.md")
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--plot", default="docs/accuracy.png")
     given = parser.parse_args()
     warnings.filterwarnings("ignore", "Graph is not fully connected")
-    steps = {
-        "real": partial(cases, "Real data", REAL),
-        "held-out": partial(cases, "Held-out data", HELD_OUT),
-        "synthetic": partial(cases, "Synthetic data", SYNTHETIC),
-        "paper": paper,
-        "sweeps": partial(sweeps.plot, path=given.plot),
-        "ablation": ablation.report,
-    }
     for part in given.parts:
         try:
-            steps[part](given.folder, given.seeds)
+            PARTS[part](given.folder, given.seeds)
         except FileNotFoundError as error:
             parser.error(f"{error.filename} is missing. docs/benchmarks.md lists the data sets.")
 

@@ -17,6 +17,8 @@ MOST_NODES = 4000
 AXES = 200
 #: Distances are measured along this many axes, where noise would swamp them along all.
 LEADING_AXES = 30
+#: Where K is not known, graphs are first compared by cuts into this many parts.
+FIRST_GUESS = 10
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,9 +38,8 @@ def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
     typical = (sizes * typical + np.median(logs, axis=0)) / (sizes + 1)
     # Only the far side matters, and it is the longer one.
     spread = np.quantile(logs - typical[labels], 0.84, axis=0)
-    return np.exp(typical + _DEVIATIONS * spread * np.sqrt(1 + _FEWEST_ROWS / (sizes + 1)) + 1e-3).astype(
-        np.float32
-    )
+    doubt = np.sqrt(1 + _FEWEST_ROWS / (sizes + 1))
+    return np.asarray(np.exp(typical + _DEVIATIONS * spread * doubt + 1e-3), np.float32)
 
 
 def misfit(remote: Floats, reach: Floats) -> Mask:

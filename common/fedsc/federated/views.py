@@ -45,13 +45,6 @@ def lifted(points: Floats, share: float) -> Floats:
     return np.column_stack([points, np.full(len(points), height, np.float32)])
 
 
-def neighbours(points: Floats, count: int) -> Sparse:
-    """Equal links to the points that have the largest cosines."""
-    points = unit(points)
-    places, cosines = strongest(gram_of(points), own_places(len(points)), count)
-    return row_shares(as_graph(places, np.sign(cosines), len(points)))
-
-
 def nearness(points: Floats) -> Sparse:
     """Gaussian links of one width for all points, which hold a tight clump together."""
     distances = squared_distances(points, points)

@@ -30,7 +30,7 @@ def principal_axes(points: Floats, count: int, rng: Generator) -> tuple[Floats, 
 def principal_scores(points: Floats, count: int, rng: Generator) -> Floats:
     """The centred points along up to `count` principal axes."""
     centred = points - points.mean(axis=0)
-    return centred @ principal_axes(centred, count, rng)[0].T
+    return np.asarray(centred @ principal_axes(centred, count, rng)[0].T)
 
 
 def _orthonormal(block: Floats) -> Floats:

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from fedsc.arrays import Floats, Sparse
 from fedsc.federated.default.joining import Joiner
-from fedsc.federated.grouping import chosen
+from fedsc.federated.grouping import FIRST_GUESS, chosen
 from fedsc.subspace.spectral import CLEAN, Spectrum, spectrum
 
 # Higher resolutions favour more clusters.
@@ -21,15 +21,14 @@ _GAP_WEIGHT = 0.6
 _CLUMP_WEIGHT = 0.2
 # Scores that differ by this much differ in evidence by a factor of e.
 _TEMPERATURE = 0.05
-_FIRST_GUESS = 10
 _LINKED = 0.7
 
 
 def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     """For K = 1, 2, ... `most`: shares that add up to 1. The views depend on K, so it is guessed first."""
-    first = joiner.joining(min(_FIRST_GUESS, most), rng)
-    clumps = spectrum(first.position, min(most, 3 * _FIRST_GUESS) + 1, rng)
-    guess = chosen(evidence(first.graph, min(most, 5 * _FIRST_GUESS), rng, clumps, first.linked is not None))
+    first = joiner.joining(min(FIRST_GUESS, most), rng)
+    clumps = spectrum(first.position, min(most, 3 * FIRST_GUESS) + 1, rng)
+    guess = chosen(evidence(first.graph, min(most, 5 * FIRST_GUESS), rng, clumps, first.linked is not None))
     second = joiner.joining(guess, rng)
     return evidence(second.graph, most, rng, clumps, second.linked is not None)
 

@@ -5,26 +5,24 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated import views
+from fedsc.federated.grouping import AXES, FIRST_GUESS, LEADING_AXES
 from fedsc.subspace import meeting
 from fedsc.subspace.affinity import symmetric
 from fedsc.subspace.arrays import row_shares, unit
 from fedsc.subspace.ward import smallest_groups
 
-# Axes from here on are taken for noise, and their strength is taken off the stronger ones.
-_SIGNAL_AXES = 100
-_ATOMS = 8
-_WHITENED_AXES = 15
-_CONDUCTANCE_PARTS = 10
 # Each point moves this share of the way to its neighbours' mean, twice. More denoises, and blurs borders.
 _SMOOTHING = 0.75
-# Where walks from a point end is kept in this many random coordinates.
-_SKETCH = 128
+# Single rows are noisier than the means that the coordinator whitens, so their ridge is this many times its.
 _MEETING_RIDGE = 3.0
 
 
 def denoised(points: Floats, squares: Floats, n_features: int) -> Floats:
-    """Principal coordinates, each shrunk by its share of noise (Gavish and Donoho, 2017)."""
-    noisy = min(_SIGNAL_AXES, len(points) // 2, max(n_features // 2, _SIGNAL_AXES // 3))
+    """Principal coordinates, each shrunk by its share of noise (Gavish and Donoho, 2017).
+
+    The weaker half of the axes is taken for noise.
+    """
+    noisy = min(AXES // 2, len(points) // 2, max(n_features // 2, LEADING_AXES))
     if not 0 < noisy < len(squares):
         return points
     gains = np.sqrt(np.maximum(1 - squares[noisy] / squares[:noisy], 1e-6))
@@ -33,13 +31,13 @@ def denoised(points: Floats, squares: Floats, n_features: int) -> Floats:
 
 def by_expression(points: Floats, least: int, kind: str, rng: Generator) -> tuple[Ints, Sparse]:
     """The cluster of each point, and the points' graph. Points merge by where they lie and whom they use."""
-    white = views.whitened(points, _WHITENED_AXES)
-    plain, even = (views.expression(view, kind, _ATOMS) for view in (points, white))
-    weight = views.whitened_weight(plain, even, min(_CONDUCTANCE_PARTS, len(points) // _ATOMS), rng)
+    white = views.whitened(points, LEADING_AXES)
+    plain, even = (views.expression(view, kind) for view in (points, white))
+    weight = views.whitened_weight(plain, even, min(FIRST_GUESS, len(points) // views.ATOMS), rng)
     graph = symmetric(views.blend(plain, even, weight))
     if weight > 0:
         points = np.hstack([(1 - weight) ** 0.5 * _evened(points), weight**0.5 * _evened(white)])
-    step = row_shares(graph + symmetric(views.neighbours(points, _ATOMS - 1)) / 2).astype(np.float32)
+    step = row_shares(graph).astype(np.float32)
     for _ in range(2):
         points = (1 - _SMOOTHING) * points + _SMOOTHING * (step @ points)
     return smallest_groups(np.hstack([_evened(points), _evened(_walks(graph, 3, rng))]), least), graph
@@ -58,8 +56,8 @@ def _walks(graph: Sparse, steps: int, rng: Generator) -> Floats:
     for _ in range(steps - 2):
         ends = step @ ends
     np.sqrt(ends, out=ends)
-    if len(ends) > 4 * _SKETCH:
-        ends = ends @ rng.standard_normal((len(ends), 2 * _SKETCH), np.float32)
+    if len(ends) > 2 * AXES:  # a random projection keeps the distances
+        ends = ends @ rng.standard_normal((len(ends), AXES), np.float32)
     return unit(ends)
 
 
