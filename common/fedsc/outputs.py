@@ -45,7 +45,11 @@ def write_site_outputs(
             written.append(copy)
             write_labelled_h5ad(table.path, copy, labelling, stamp)
     if report:
-        written.append(write_site_report(folder, stem, table, labelling, model, recipe, site=site, job=job, landmarks=landmarks))
+        written.append(
+            write_site_report(
+                folder, stem, table, labelling, model, recipe, site=site, job=job, landmarks=landmarks
+            )
+        )
     return written
 
 
@@ -63,6 +67,9 @@ def write_site_report(
 ) -> Path:
     labels, *_, page = (Path(folder, stem + ending) for ending in ENDINGS)
     write_text(
-        page, site_report(table, labelling, model, recipe, site=site, job=job, labels_file=labels.name, landmarks=landmarks)
+        page,
+        site_report(
+            table, labelling, model, recipe, site=site, job=job, labels_file=labels.name, landmarks=landmarks
+        ),
     )
     return page

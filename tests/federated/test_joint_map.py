@@ -15,7 +15,9 @@ from tests.federated.rounds import CASES, finished, round_of
 
 def places_at(done, site):
     labelling, model = done.at(site)
-    return place_rows(done.rows[site], labelling.labels, model, done.assignment(site).landmarks(done.summaries[site]))
+    return place_rows(
+        done.rows[site], labelling.labels, model, done.assignment(site).landmarks(done.summaries[site])
+    )
 
 
 def agreement(done, places):

@@ -43,9 +43,10 @@ def test_a_split_finds_the_classes_that_a_cluster_mixed_and_moves_no_other_row(n
     done = round_of(name, 3)
     before, split = done.labels(), done.refined(splits=((0, 2),))
     after = split.labels()
-    assert (after[before != 0] == before[before != 0]).all()
-    assert set(after[before == 0]) == {0, 3}
-    assert adjusted_rand_score(done.truth, before) < 0.8 < 0.95 < adjusted_rand_score(done.truth, after)
+    inside = before == 0
+    assert (after[~inside] == before[~inside]).all()
+    assert set(after[inside]) == {0, 3}
+    assert adjusted_rand_score(done.truth[inside], after[inside]) > 0.9
     assert split.result.counts[:, 0].sum() >= split.result.counts[:, 3].sum()
     assert split.result.counts.sum() == done.result.counts.sum()
 

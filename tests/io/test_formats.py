@@ -243,6 +243,19 @@ def test_labels_go_into_a_copy_of_the_h5ad(tmp_path):
     assert source.read_bytes() == before
 
 
+@pytest.mark.parametrize(
+    ("labels", "names", "expected"),
+    [([2, 0], ("Zoë", "", "Zoë"), ["Zoë", "Zoë"]), ([1, -1], ("T", "", "B"), ["", ""])],
+)
+def test_the_h5ad_has_names_only_while_its_labels_do(tmp_path, labels, names, expected):
+    source, named, again = (tmp_path / f"{name}.h5ad" for name in "abc")
+    save_h5ad(source)
+    write_labelled_h5ad(source, named, Labelling(np.array(labels), np.ones(2), names=names))
+    assert read_table(named).column("fedsc_name").tolist() == expected
+    write_labelled_h5ad(named, again, Labelling(np.array(labels), np.ones(2)))
+    assert set(read_table(named).annotations) - set(read_table(again).annotations) == {"fedsc_name"}
+
+
 def test_importing_loads_no_heavy_library():
     code = "import sys, typer, fedsc_cli.offline as o; o.register(typer.Typer()); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout

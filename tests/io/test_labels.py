@@ -19,6 +19,14 @@ def test_ids_stay_text_in_a_spreadsheet(tmp_path):
     assert [line[0] for line in lines[1:]] == ["'@SUM(A1)", "' +cmd", "x;'=1", *ids[4:]]
 
 
+def test_names_make_a_fourth_column(tmp_path):
+    labelling = Labelling(np.array([2, -1, 1]), np.ones(3), names=("B", "", "T, naive"))
+    write_labels(tmp_path / "a.csv", "abc", labelling)
+    lines = ["id,label,confidence,name", 'a,2,1.0000,"T, naive"', "b,-1,1.0000,", "c,1,1.0000,"]
+    assert (tmp_path / "a.csv").read_text().splitlines() == lines
+    assert read_labels(tmp_path / "a.csv").tolist() == [2, -1, 1]
+
+
 @pytest.mark.parametrize(
     "content",
     [

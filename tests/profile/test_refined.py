@@ -35,6 +35,8 @@ def test_clusters_are_split_merged_named_and_profiled_with_no_new_upload(hub, tm
     named, inert = labels_at(clinics), NAMES | {0: "'=1+1"}
     assert named[list(changed)].equals(changed) and named["name"].equals(named["label"].map(inert))
     assert clinics.releases(site) == 1
+    page = (tmp_path / site / f"{clinics.source}.report.html").read_text(encoding="utf-8")
+    assert "among the nearest of this site's local clusters" in page
 
     shown = json.loads(clinics.operate("show", clinics.source, "--json"))["result"]
     assert (

@@ -47,7 +47,7 @@ def test_a_round_through_bytes_equals_the_simulation(method):
 @pytest.mark.parametrize(
     ("field", "spoil", "message"),
     [
-        ("vectors", lambda vectors: vectors * np.nan, "not all finite"),
+        ("vectors", lambda vectors: vectors + np.inf, "not all finite"),
         ("vectors", lambda vectors: vectors[1:], "not one a vector"),
         ("vectors", lambda vectors: vectors[:, :0], "no features"),
         ("owners", lambda owners: owners[::-1], "do not ascend"),
@@ -72,7 +72,7 @@ def test_a_shape_that_the_bytes_do_not_fill_is_refused():
 
 def test_a_newer_format_asks_for_an_upgrade():
     with pytest.raises(InputError, match="Upgrade fedsc"):
-        decode_site_model(pb.SavedModel(version=2).SerializeToString())
+        decode_site_model(pb.SavedModel(version=3).SerializeToString())
 
 
 @settings(max_examples=300)

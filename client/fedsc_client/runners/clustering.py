@@ -94,6 +94,7 @@ class ClusteringRunner(Runner):
                 report=self.report,
                 h5ad=self.h5ad,
                 stamp=data.stamp,
+                landmarks=assignment.landmarks(local.summary if local else None),
             )
         level = logging.WARNING if model.trust.warnings else logging.INFO
         log.log(level, "%s", model.trust, extra={"job": job.name})

@@ -1,7 +1,6 @@
 """Laying a neighbour graph out in the plane, with the forces of UMAP (McInnes, Healy and Melville, 2018).
 
-All points move at once in each step, as complex numbers. That needs no compiling, and a few thousand points
-take a fraction of the time of scikit-learn's t-SNE.
+All points move at once in each step, as complex numbers. That needs no compiling.
 """
 
 import numpy as np

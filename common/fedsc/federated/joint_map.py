@@ -127,7 +127,8 @@ def place_rows(rows: Rows, labels: Ints, site: SiteModel, landmarks: Landmarks |
         anchors = local_points(stack({"": landmarks.summary}), model, {})
     places = np.empty((len(points), 2), np.float32)
     for label in np.unique(labels):
-        own, held = np.flatnonzero(labels == label), np.flatnonzero(landmarks.labels == label if landmarks else [])
+        own = np.flatnonzero(labels == label)
+        held = np.flatnonzero(landmarks.labels == label if landmarks else [])
         places[own], around = centres[label], np.zeros(len(own), int)
         if landmarks and anchors and len(held):
             distances = gaps(one_each(points[own], model), anchors.of(held))

@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from fedsc.arrays import Ints
 from fedsc.errors import InputError
 from fedsc.federated.values import Labelling
 from fedsc.io.layout.arrays import texts
 from fedsc.storage.atomic import replacing
 from fedsc.storage.stamps import Stamp, require_unchanged
 
-_LABEL, _CONFIDENCE = "fedsc_label", "fedsc_confidence"
+_LABEL, _CONFIDENCE, _NAME = _COLUMNS = "fedsc_label", "fedsc_confidence", "fedsc_name"
 
 
 def is_h5ad(path: Path) -> bool:
@@ -34,6 +35,7 @@ def require_h5ad(files: Sequence[Path]) -> None:
 def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling, stamp: Stamp | None = None) -> None:
     """Copy `source`, adding fedsc_label (categorical; missing for -1) and fedsc_confidence to obs.
 
+    Named clusters add fedsc_name, which is missing where a row's cluster has none.
     `stamp` is the source's from before its rows were read. A file that has changed since is refused.
     """
     import h5py
@@ -48,16 +50,29 @@ def write_labelled_h5ad(source: Path, target: Path, labelling: Labelling, stamp:
             index = obs[texts([obs.attrs.get("_index", "_index")])[0]]
             if len(index if isinstance(index, h5py.Dataset) else index["values"]) != len(labelling.labels):
                 raise InputError(f"{source} has changed since it was read. Run the command again.")
-            for name in {_LABEL, _CONFIDENCE} & set(obs):
+            for name in set(_COLUMNS) & set(obs):
                 del obs[name]
-            names = np.array([str(label) for label in range(labelling.labels.max() + 1)], object)
-            label = _marked(obs.create_group(_LABEL), "categorical")
-            label.attrs["ordered"] = False
-            _marked(label.create_dataset("codes", data=labelling.labels.astype(np.int32)), "array")
-            _marked(label.create_dataset("categories", data=names, dtype=h5py.string_dtype()), "string-array")
+            labels = labelling.labels
+            _add_category(obs, _LABEL, labels, [str(label) for label in range(labels.max() + 1)])
             _marked(obs.create_dataset(_CONFIDENCE, data=labelling.confidence.astype(np.float32)), "array")
-            order = dict.fromkeys((*texts(np.ravel(obs.attrs.get("column-order", ()))), _LABEL, _CONFIDENCE))
-            obs.attrs["column-order"] = np.array(list(order), h5py.string_dtype())
+            if labelling.names:
+                _add_category(obs, _NAME, labels, labelling.names)
+            order = dict.fromkeys((*texts(np.ravel(obs.attrs.get("column-order", ()))), *_COLUMNS))
+            kept = [name for name in order if name in obs or name not in _COLUMNS]
+            obs.attrs["column-order"] = np.array(kept, h5py.string_dtype())
+
+
+def _add_category(obs: Any, column: str, labels: Ints, names: Sequence[str]) -> None:
+    """`names` has each label's level. Labels may share one, and an empty one is missing, as -1 is."""
+    import h5py
+
+    levels = {name: code for code, name in enumerate(dict.fromkeys(filter(None, names)))}
+    codes = np.array([*(levels.get(name, -1) for name in names), -1], np.int32)
+    group = _marked(obs.create_group(column), "categorical")
+    group.attrs["ordered"] = False
+    _marked(group.create_dataset("codes", data=codes[labels]), "array")
+    categories = np.array(list(levels), object)
+    _marked(group.create_dataset("categories", data=categories, dtype=h5py.string_dtype()), "string-array")
 
 
 def _marked(node: Any, encoding: str) -> Any:

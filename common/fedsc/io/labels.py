@@ -24,10 +24,13 @@ _INNER_FORMULA = re.compile(r'([;\t])(?=[\s"]*[=+\-@])')
 
 
 def write_labels(path: Path | str, ids: Sequence[str], labelling: Labelling) -> None:
-    """Write `id,label,confidence`, one line a row, in the order given."""
+    """Write `id,label,confidence`, one line a row, in the order given. Named clusters add `name`."""
+    labels = labelling.labels.tolist()
     confidence = (f"{value:.4f}" for value in labelling.confidence.tolist())
-    lines = zip(ids, labelling.labels.tolist(), confidence, strict=True)
-    write_csv(Path(path), ("id", "label", "confidence"), lines)
+    columns: dict[str, Iterable[object]] = {"id": ids, "label": labels, "confidence": confidence}
+    if labelling.names:
+        columns["name"] = (labelling.names[label] if label >= 0 else "" for label in labels)
+    write_csv(Path(path), list(columns), zip(*columns.values(), strict=True))
 
 
 def read_labels(path: Path) -> Ints:

@@ -1,14 +1,16 @@
 """A model and its arrays as bytes, the same in a file and on the wire. Decoding checks all of it."""
 
 from collections.abc import Iterable, Sequence
-from typing import TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf.message import DecodeError
 
 from fedsc.arrays import Floats, Ints, Scaling
 from fedsc.errors import InputError
-from fedsc.federated.values import GlobalModel, SiteModel, Trust, Verdict
+from fedsc.federated.changes import is_name
+from fedsc.federated.values import Change, GlobalModel, Lineage, SiteModel, Trust, Verdict
 from fedsc.v1 import clustering_pb2 as pb
 
 _VERSION = 2
@@ -26,17 +28,18 @@ def encode_site_model(site: SiteModel) -> bytes:
         reach=None if site.reach is None else matrix_message(site.reach),
         trust=trust_message(site.trust),
     )
-    return serialised(message, scaled=site.model.scaling is not None)
+    # Release 0.1 would take the first model's shares for those of the last.
+    return serialised(message, scaled=site.model.scaling is not None or site.model.lineage is not None)
 
 
 def decode_site_model(data: bytes) -> SiteModel:
     message = parsed(pb.SavedModel, data, "model")
     model = model_from(message.model)
-    shares = optional_from(message.shares, model.n_clusters, "shares")
+    shares = optional_from(message.shares, model.first.n_clusters, "shares")
     require(shares is None or bool((shares >= 0).all()), "shares", "are negative")
     reach = None
     if message.HasField("reach"):
-        reach = matrix_from(message.reach, "reaches", rows=model.n_clusters, columns=2)
+        reach = matrix_from(message.reach, "reaches", rows=model.first.n_clusters, columns=2)
         require(bool((reach > 0).all()), "reaches", "are not all positive")
     return SiteModel(
         model=model,
@@ -80,50 +83,101 @@ def _scaling_from(message: pb.Scaling, features: int) -> Scaling | None:
 
 
 def model_message(model: GlobalModel) -> pb.Model:
-    return pb.Model(
-        centres=matrix_message(model.centres),
+    message = pb.Model(
         origin=model.origin.tolist(),
         axes=matrix_message(model.axes),
-        means=matrix_message(model.means),
-        directions=matrix_message(model.directions.reshape(-1, len(model.axes))),
         site_offsets=model.site_offsets,
         reassign=model.reassign,
         scaling=_scaling_message(model.scaling),
         gaps=model.gaps,
         site_scales=model.site_scales,
+        names=model.names,
+        lineage=None if model.lineage is None else _lineage_message(model.lineage),
+    )
+    message.MergeFrom(_subspaces_message(model))
+    return message
+
+
+def _subspaces_message(model: GlobalModel) -> pb.Model:
+    return pb.Model(
+        centres=matrix_message(model.centres),
+        means=matrix_message(model.means),
+        directions=matrix_message(model.directions.reshape(-1, len(model.axes))),
         retention=model.retention,
     )
 
 
+def _lineage_message(lineage: Lineage) -> pb.Lineage:
+    changes = [
+        pb.Lineage.Change(merges=own.merges, labels=own.labels, subspaces=_subspaces_message(own.subspaces))
+        for own in lineage.changes
+    ]
+    return pb.Lineage(first=_subspaces_message(lineage.first), changes=changes)
+
+
 def model_from(message: pb.Model) -> GlobalModel:
-    centres = matrix_from(message.centres, "centres")
-    require(centres.size > 0, "centres", "are missing")
-    count, features = centres.shape
+    features = message.centres.columns
     origin = vector_from(message.origin, features, "origin's values")
     axes = matrix_from(message.axes, "axes", columns=features)
-    require(len(axes) > 0, "axes", "are missing")
-    means = matrix_from(message.means, "means", rows=count, columns=len(axes))
-    directions = matrix_from(message.directions, "directions", columns=len(axes))
-    require(len(directions) % count == 0, "directions", "are not the same number for each cluster")
-    directions = directions.reshape(count, len(directions) // count, len(axes))
-    # Placed rows are bounded, so an honest model is small, and a small one cannot overflow.
-    largest = max(np.abs(part).max(initial=0) for part in (origin, axes, means, directions))
-    require(largest <= _LARGEST, "model's values", "are out of range")
-    retention = optional_from(message.retention, count, "retentions")
-    require(all(0 <= share <= 1 for share in message.retention), "retentions", "are out of range")
-    return GlobalModel(
-        centres=centres,
+    require(axes.size > 0, "axes", "are missing")
+    _require_small(axes)
+    model = GlobalModel(
         origin=origin,
         axes=axes,
-        means=means,
-        directions=directions,
         site_offsets=message.site_offsets,
         reassign=message.reassign,
         scaling=_scaling_from(message.scaling, features),
         gaps=message.gaps,
         site_scales=message.site_scales,
-        retention=retention,
+        **_subspaces_from(message, axes),
     )
+    require(len(message.names) in (0, model.n_clusters), "names", "are not one a cluster")
+    require(all(map(is_name, message.names)), "names", "are not short, plain text")
+    lineage = _lineage_from(message.lineage, model) if message.HasField("lineage") else None
+    return replace(model, names=tuple(message.names), lineage=lineage)
+
+
+def _subspaces_from(message: pb.Model, axes: Floats) -> dict[str, Any]:
+    """The fields of a model that tell of each cluster."""
+    centres = matrix_from(message.centres, "centres", columns=axes.shape[1])
+    require(centres.size > 0, "centres", "are missing")
+    count = len(centres)
+    means = matrix_from(message.means, "means", rows=count, columns=len(axes))
+    directions = matrix_from(message.directions, "directions", columns=len(axes))
+    require(len(directions) % count == 0, "directions", "are not the same number for each cluster")
+    directions = directions.reshape(count, len(directions) // count, len(axes))
+    _require_small(means, directions)
+    retention = optional_from(message.retention, count, "retentions")
+    require(all(0 <= share <= 1 for share in message.retention), "retentions", "are out of range")
+    return {"centres": centres, "means": means, "directions": directions, "retention": retention}
+
+
+def _require_small(*parts: Floats) -> None:
+    """Placed rows are bounded, so an honest model is small, and a small one cannot overflow."""
+    largest = max(np.abs(part).max(initial=0) for part in parts)
+    require(largest <= _LARGEST, "model's values", "are out of range")
+
+
+def _lineage_from(message: pb.Lineage, model: GlobalModel) -> Lineage:
+    """The changes are replayed: each may touch only labels in use, and they must end in the model's."""
+    first = replace(model, **_subspaces_from(message.first, model.axes))
+    end, used, changes = first.n_clusters, set(range(first.n_clusters)), []
+    for change in message.changes:
+        labels, subspaces = (
+            tuple(change.labels),
+            replace(model, **_subspaces_from(change.subspaces, model.axes)),
+        )
+        require(len(labels) == subspaces.n_clusters > 1, "changes", "do not have a subspace for each label")
+        if change.merges:
+            fits = list(labels) == sorted(used.intersection(labels))
+            used -= set(labels[1:])
+        else:
+            fits = labels[0] in used and labels[1:] == tuple(range(end, end + len(labels) - 1))
+            used, end = used.union(labels), end + len(labels) - 1
+        require(fits, "changes", "have labels that are not theirs to change")
+        changes.append(Change(merges=change.merges, labels=labels, subspaces=subspaces))
+    require(bool(changes) and end == model.n_clusters, "changes", "do not lead to the model")
+    return Lineage(first, tuple(changes))
 
 
 def optional_from(values: Sequence[float], size: int, what: str) -> Floats | None:
