@@ -52,7 +52,9 @@ def test_clusters_are_split_merged_named_and_profiled_with_no_new_upload(hub, tm
         run_command("predict", model, clinics.file(site), "--out", tmp_path / "new.csv")
         assert (pd.read_csv(tmp_path / "new.csv")["name"] == named["name"][:90]).mean() > 0.95
 
-    job = clinics.create(describe=("age",), outcome="died", time="months", markers=True)
+    for each in clinics.sites:
+        clinics.policy(each, min_cell=1)
+    job = clinics.create(describe=("age",), outcome="died", time="months", markers=True, min_cell=1)
     assert clinics.run() == {}
     clinics.operate("export", job.spec.name, "--out", tmp_path / "profile")
     ages = pd.concat([clinics.read(each)["age"].astype(int) for each in clinics.sites], ignore_index=True)

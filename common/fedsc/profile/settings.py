@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import BaseModel, Field, model_validator
 
 from fedsc.errors import InputError
-from fedsc.io.features import name_key, repeated
+from fedsc.io.names import name_key, repeated
 from fedsc.words import listed, quoted
 
 MAX_COLUMNS = 200

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
+from fedsc.io.names import name_key
 from fedsc.privacy.secure_sums import COUNT, EXACT, Layout, Values
 from fedsc.profile.cohort import Cohort
 from fedsc.profile.levels import MAX_LEVELS, NAMES, SHAPE, levels_in, sketch

@@ -6,7 +6,7 @@ import numpy as np
 
 from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
-from fedsc.io.features import name_key
+from fedsc.io.names import name_key
 from fedsc.privacy.secure_sums import COUNT, EXACT, REAL, Format, Layout, Values
 from fedsc.profile import markers, stratified
 from fedsc.profile.cohort import Cohort, Column, NotANumber

@@ -38,7 +38,7 @@ def least_certain_first(labelling: Labelling) -> Ints:
 
 def listed_rows(ids: Sequence[str], doubtful: Ints, mapped: Ints) -> Ints:
     """All rows or, if they are too many, those on the map and the least certain. In the file's order."""
-    length = np.mean([len(ids[row]) for row in doubtful[:: len(doubtful) // 1000 + 1].tolist()])
+    length = float(np.mean([len(ids[row]) for row in doubtful[:: len(doubtful) // 1000 + 1].tolist()]))
     kept = np.zeros(len(doubtful), bool)
     kept[doubtful[: min(MOST_ROWS, int(_MOST_CHARACTERS / max(length, 1)))]] = kept[mapped] = True
     return np.flatnonzero(kept)

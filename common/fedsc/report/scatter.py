@@ -38,7 +38,8 @@ class Scatter:
 def scatter(coordinates: Floats, labels: Ints, elsewhere: Mapping[int, Floats] | None = None) -> Scatter:
     """`coordinates` are in the unit square, as are the centres of the clusters that are `elsewhere`."""
     places, radius = _framed(coordinates), float(np.clip(70 / len(labels) ** 0.5, 2, 4.5))
-    absent = [(label, *_framed(centre).tolist()) for label, centre in (elsewhere or {}).items()]
+    framed = {label: _framed(centre).tolist() for label, centre in (elsewhere or {}).items()}
+    absent = [(label, x, y) for label, (x, y) in framed.items()]
     return Scatter(places, labels, radius, _numbers(places, labels, radius), absent)
 
 
