@@ -192,12 +192,12 @@ def preview_of(
         cost=cost,
         limit=None if policy is None else policy.min_distance,
         held_back=decode_local(saved.local).held_back,
-        nearness=_nearness(summary, data.table) if data is not None and data.digest == saved.rows else None,
+        nearness=nearness_of(summary, data.table) if data is not None and data.digest == saved.rows else None,
         people=people,
     )
 
 
-def _nearness(summary: SiteSummary, table: Table) -> Nearness:
+def nearness_of(summary: SiteSummary, table: Table) -> Nearness:
     rows, vectors = sliceable(table.rows), summary.vectors
     drawn = some_rows(table.n_rows, SAMPLE_ROWS, np.random.default_rng(0))
     frame = frame_for(summary.geometry, taken(rows, drawn))

@@ -56,7 +56,7 @@ def test_the_unheaded_levels_of_an_index_in_a_csv_are_no_features(read):
     assert table.features == ("age", "weight", "urea")
 
 
-@pytest.mark.parametrize("name", ["N_unmapped", "__no_feature", "too_low_aQual", "Total"])
+@pytest.mark.parametrize("name", ["N_unmapped", "__no_feature", "too_low_aQual", "Total", "UNMAPPED"])
 def test_a_line_of_tallies_among_genes_is_left_out_and_named(read, name):
     content = by_gene(["gene_id", "a", "b", "c"], before=[[name, 900, 800, 700]])
     table = read(content)
@@ -82,6 +82,7 @@ def test_summary_columns_among_samples_are_left_out(read):
         ("{block} {sample}", ["Peptides", "Intensity", "LFQ intensity"]),
         ("{sample} {block}", ["Spectral Count", "MaxLFQ Intensity", "Intensity"]),
         ("{block}.{sample}", ["counts", "fpkm", "tpm"]),
+        ("{block}: {sample}", ["PSMs", "Abundance", "Abundances (Normalized)"]),
     ],
 )
 def test_blocks_of_columns_are_asked_about(read, form, blocks):
@@ -98,6 +99,30 @@ def test_blocks_of_columns_are_asked_about(read, form, blocks):
     assert [table.n_rows for table in (*others, every)] == [3, 3, 10]
     with pytest.raises(InputError, match=blocks[0]):
         read(content, block="iBAQ")
+
+
+def test_a_total_that_is_named_like_a_block_is_no_sample(read):
+    header = ["Accession", *(f"{name} Spectral Count" for name in ("A", "B", "C", "Combined"))]
+    content = by_gene(header, start=lambda n: [f"P1{n:04}"], end=lambda n: [150])
+    assert read(content, block="Spectral Count").rows.T.tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize("noised", [False, True])
+def test_the_short_header_of_r_keeps_its_names_over_their_columns(read, noised):
+    rows = [[f"p{n}", *row] for n, row in enumerate(VALUES)]
+    padded = tabbed([*FRAME, ""], *rows)
+    (note,) = [note for note in read(padded).notes if "too far left" in note]
+    trailing = tabbed([*FRAME, ""], *([*row, ""] for row in rows))
+    for table in (
+        read(padded, **advice(note)[0], features_in="columns", noised=noised),
+        read(trailing, features_in="columns", noised=noised, id_column="1" if noised else None),
+    ):
+        assert (table.features, table.ids[0], table.rows.tolist()) == (tuple(FRAME), "p0", VALUES.tolist())
+
+
+def test_a_few_units_under_the_header_are_not_called_missing_values(read):
+    with pytest.raises(InputError, match="line 2.*The whole line is text"):
+        read(tabbed(NAMES, ["", "-", "kg", "-"], *ROWS))
 
 
 def test_naming_the_id_column_does_not_turn_the_table_in_silence(read):

@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.metrics import homogeneity_score
 
 from fedsc.errors import InputError
-from fedsc.federated.diagnostics import TOO_NOISY
+from fedsc.federated.doubts import TOO_NOISY
 from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import summarise

@@ -1,6 +1,7 @@
 """`fedsc inspect`."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from textwrap import indent
 from typing import Annotated
@@ -52,8 +53,8 @@ def inspect(
         typer.echo(json.dumps(facts, indent=2))
         return
     typer.echo(f"{file}: read as {kind}{', sparse' if table.is_sparse else ''}")
-    ids = "numbered from 0" if isinstance(table.ids, RowNumbers) else listed(table.ids[:3]) + ", ..."
-    names = listed(table.features[:3]) + ", ..." if table.features else "unnamed"
+    ids = "numbered from 0" if isinstance(table.ids, RowNumbers) else _first(table.ids)
+    names = _first(table.features) if table.features else "unnamed"
     typer.echo(f"  rows         {table.n_rows:,}: {ids}\n  features     {table.n_features:,}: {names}")
     if table.annotations:
         typer.echo(f"  annotations  {listed(table.annotations)}")
@@ -61,6 +62,10 @@ def inspect(
     for heading, lines in (("Notes", table.notes), ("Suspect", doubts)):
         if lines:
             typer.echo(f"\n{heading}\n" + "\n".join(f"  - {line}" for line in lines))
+
+
+def _first(names: Sequence[str]) -> str:
+    return listed(names[:3]) + ", ..." * (len(names) > 3)
 
 
 def _corner_text(table: Table, corner: list[list[float]]) -> str:

@@ -22,6 +22,10 @@ from fedsc.io.table import RowNumbers, Table
 from fedsc.words import listed, quoted
 
 _MOST_HEADER_LINES = 5
+_SHIFTED = (
+    "Warning: if R wrote this file and a spreadsheet saved it, each heading stands one column too far left. "
+    "Pass --id-column 1 to move them."
+)
 _LEFT_OUT = {
     "text": "Left out, as text: {}.",
     "category": CATEGORIES_NOTE + ": {}.",
@@ -65,14 +69,11 @@ def _by_row(
         )
     categories = _categories(grid, roles) if grid.header and not options.noised else {}
     roles.left_out |= {c: "category" for c in categories if roles.left_out.get(c) in ("text", "detail")}
-    notes = _notes(grid, roles)
-    if blank := [column + 1 for column in roles.used(grid) if grid.header and not grid.header[column]]:
-        notes.append(f"Columns {listed(blank)} have no heading, and go by their numbers.")
     return Table(
         rows=values,
         ids=down or RowNumbers(len(values)),
         features=across,
-        notes=tuple(notes),
+        notes=tuple(_notes(grid, roles)),
         annotations={
             grid.name(column): grid.strings(column)
             for column, reason in roles.left_out.items()
@@ -142,13 +143,14 @@ def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
     row, word, column = min(faults, key=lambda fault: fault[0])
     drop = f"--drop {quoted(grid.name(column))} to leave the column out"
     worded = set(grid.strings(column)[np.isnan(grid.values[:, column])]) - missing_spellings(options)
+    # Units under the header may fill only a few cells.
+    units = row == 0 and len(used) > 2 and np.isnan(grid.values[0, used]).all()
+    wordy = units or 2 * sum(fault[0] == row for fault in faults) > len(used) > 2
     if NUMBER_LIKE.fullmatch(word):
         cure = "Write all numbers alike, or name the decimal mark with --decimal."
     elif DRESSED.fullmatch(word):
         cure = f"Write bare numbers, or pass {drop}."
-    elif 2 * sum(fault[0] == row for fault in faults) > len(used) > 2 and 2 * grid.words[column] < len(
-        grid.values
-    ):
+    elif wordy and 2 * grid.words[column] < len(grid.values):
         cure = "The whole line is text: remove it."
         if row < _MOST_HEADER_LINES and grid.lines is not None and not roles.transposed:
             cure += f" If it names the columns, pass --header-line {grid.lines[row]}."
@@ -176,4 +178,9 @@ def _notes(grid: Grid, roles: Roles) -> list[str]:
             columns = [column for column in columns if grid.header and grid.header[column]]
         if columns:
             notes.append(sentence.format(listed(map(grid.name, columns), 20)))
+    used = roles.used(grid)
+    if blank := [column + 1 for column in used if grid.header and not grid.header[column]]:
+        notes.append(f"Columns {listed(blank)} have no heading, and go by their numbers.")
+        if blank == [used[-1] + 1] and ids == 0 and not vocabulary.names_no_feature(grid.name(0)):
+            notes.append(_SHIFTED)
     return notes

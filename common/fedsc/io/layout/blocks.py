@@ -14,7 +14,7 @@ _WORD = (
     r"(intensit(y|ies)|(max)?lfq|ibaq|peptides|psms|abundances?|quantity|coverage|spectral|razor|unique|ratio"
     r"|counts?|reads|tpm|[fr]pkm|cpm|normali[sz]ed|corrected|signal|detection|pval|area|height)"
 )
-_MEASURE = re.compile(rf"(?<![a-z]){_WORD}(.*(?<![a-z]){_WORD})?(?![a-z\d])", re.IGNORECASE)
+_MEASURE = re.compile(rf"(?<![a-z]){_WORD}(.*(?<![a-z]){_WORD})?(?![a-z\d])\)?", re.IGNORECASE)
 
 
 def _ends(name: str) -> tuple[str, str]:

@@ -39,8 +39,9 @@ def find_layout(records: Iterator[Record], source: object, options: ReadOptions)
             "the header's line if it is a title, or --header-line 0 if there is no header."
         )
     # R gives the row names no heading.
-    short = options.id_column == "1" and cells[0] and "1" not in cells
-    return Layout([""] * bool(short) + cells, len(cells) + bool(short), records, source, options)
+    if options.id_column == "1" and cells[0] and "1" not in cells:
+        cells = ["", *(cells if cells[-1] else cells[:-1])]
+    return Layout(cells, len(cells), records, source, options)
 
 
 def annotations(grid: Grid, settled: Collection[int], options: ReadOptions) -> dict[int, str]:

@@ -34,7 +34,7 @@ def find_layout(records: Iterable[Record], source: object, options: ReadOptions)
     stated = _stated_header(head) if options.header_line is None else None
     shape = _Shape(head[stated[0] :] if stated else head, options)
     at, start = stated or shape.find_header(source, options.header_line)
-    header = None if at is None else shape.fitted(head[at][1], head[start:])
+    header = None if at is None else shape.fitted(head[at][1], head[start:], options.id_column)
     layout = Layout(
         header, shape.width if header is None else len(header), chain(head[start:], rest), source, options
     )
@@ -43,7 +43,7 @@ def find_layout(records: Iterable[Record], source: object, options: ReadOptions)
             f"line {skipped[0]}" if len(skipped) == 1 else f"{len(skipped)} lines up to line {skipped[-1]}"
         )
         layout.notes.append(f"Skipped {lines}, above the table's first row.")
-    if at is not None and header == ["", *head[at][1]]:
+    if header and at is not None and head[at][1][0] and header[:2] == ["", head[at][1][0]]:
         layout.notes.append("The header is one name short, as R writes it, so the first column holds names.")
     if header is None and options.header_line is None:
         line = head[start][0]
@@ -126,7 +126,7 @@ class _Shape:
             for _, cells in self.head[header + 1 : start]
         )
 
-    def fitted(self, header: list[str], rows: list[Record]) -> list[str]:
+    def fitted(self, header: list[str], rows: list[Record], id_column: str | None) -> list[str]:
         """The header with one name a column."""
         if header[0] == "#" and len(header) > self.width:
             header = header[1:]
@@ -134,8 +134,13 @@ class _Shape:
         while len(header) > self.width and not header[-1]:
             header.pop()
         sample = [cells for _, cells in rows[:_SAMPLE_LINES] if filled(cells) > 1 and not is_comment(cells)]
-        if sample and all(len(cells) == len(header) + 1 for cells in sample) and any(c[-1] for c in sample):
-            # R's write.table gives the row names no heading.
+        # R's write.table gives the row names no heading, so a column of values lies past the last name.
+        past = max((column + 1 for column, name in enumerate(header) if name), default=0)
+        if not (header[0] and sample and any(any(cells[past : past + 1]) for cells in sample)):
+            return header
+        if id_column == "1" and "1" not in header and past < len(header):
+            return ["", *header[:-1]]
+        if all(len(cells) == len(header) + 1 for cells in sample):
             firsts = [cells[0] for cells in sample]
             if not all(NUMBER_LIKE.fullmatch(cell) for cell in firsts) or (
                 all(map(str.isdigit, firsts)) and len(set(firsts)) == len(firsts)

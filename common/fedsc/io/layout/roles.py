@@ -167,7 +167,7 @@ def _judge_orientation(grid: Grid, roles: Roles) -> bool | None:
 
     def judged_by(column: int) -> bool | None:
         corner = grid.header[column] if grid.header else ""
-        if vocabulary.names_features(corner) and any(blocks_of(across)):
+        if (vocabulary.names_features(corner) or corner == "Accession") and any(blocks_of(across)):
             return True
         return is_transposed(corner, across, grid.strings(column)[:500].tolist(), values)
 

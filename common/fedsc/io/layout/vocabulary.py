@@ -22,12 +22,16 @@ _FEATURES = re.compile(
 _CONTACTS = re.compile(
     r"(.* )?((tele|cell)?phone|fax|(zip|post|postal) ?code|ssn)( (number|no))?|(nhs|account) (number|no)"
 )
-_TOTALS = re.compile(r"(grand |sub|row ?|base ?)?(totals?|sums?|summe|means?|average|avg|median)")
+_TOTALS = re.compile(
+    r"(grand |sub|row ?|base ?)?(totals?|sums?|summe|means?|average|avg|median)"
+    r"|un(mapped|integrated|grouped|assigned .+)"  # HUMAnN's and featureCounts' tallies
+)
 # What a table of genes or proteins says of each, beside the samples.
 _GENE_DETAILS = re.compile(
     r"chr(om(osome)?)?|start|end|stop|strand|(gene |effective |sequence )?length|width|entrez.*"
     rf"|{_TOTALS.pattern}|sd|stdev|variance|score|(adj )?[pq] ?val(ue)?|padj|fdr|log2? ?f(old ?)?c(hange)?"
-    r"|lfcse|aveexpr|logcpm|mol weight.*|n (proteotypic )?sequences|m/?z|rt|retention time"
+    r"|lfcse|stat|aveexpr|logcpm|mol weight.*|n (proteotypic )?sequences|m/?z|rt|retention time"
+    r"|combined (total |unique )?(spectral count|peptides)"
 )
 #: The reads that STAR and HTSeq gave to no gene.
 COUNTERS = frozenset(
