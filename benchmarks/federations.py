@@ -46,6 +46,12 @@ def accuracy(truth, labels):
     return 100 * (1 - misses(truth, labels).mean())
 
 
+def best_f1(wanted, labels):
+    """The F1 of the cluster that best matches the `wanted` rows."""
+    table = contingency_matrix(wanted, labels)
+    return float((2 * table[-1] / (table.sum(axis=0) + wanted.sum())).max())
+
+
 @cache
 def source(folder, name):
     """Rows, classes and (where known) sites of `folder/name.npz`, or of a set derived from one."""

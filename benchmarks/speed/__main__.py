@@ -2,11 +2,13 @@
 
 import argparse
 
-from benchmarks.speed import connections, peers, profile, reading, scaling
+from benchmarks.speed import cohort, connections, peers, profile, reading, scaling
 
 PARTS = {
     "paper": peers.paper_method,
     "mnist": lambda folder: folder and peers.all_of_mnist(folder),
+    "cohort": lambda folder: folder and cohort.beside_pooling(folder),
+    "rare": lambda _: cohort.rare_classes(),
     "rows": lambda _: scaling.rows(),
     "features": lambda _: scaling.features(),
     "sites": lambda _: scaling.sites(),
@@ -19,7 +21,9 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
     parser.add_argument(
-        "folder", nargs="?", help="holds mnist.npz and coil100.npz; without it, they are left out"
+        "folder",
+        nargs="?",
+        help="holds mnist.npz, coil100.npz and pancreas.npz; without it, they are left out",
     )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     given = parser.parse_args()

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from fedsc.arrays import Floats, Ints, Rows, rows_by_site
 from fedsc.errors import InputError, TooFewClustersError
 from fedsc.federated.labelling import joined
+from fedsc.federated.reach import widest
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import Simulation, simulate
 from fedsc.federated.steps import predict
@@ -82,9 +83,9 @@ class _Clusterer(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self.n_clusters_ = run.result.n_clusters
         self.diagnostics_ = run.result.diagnostics
         self._models = {name: site.model for name, site in run.sites.items()}
-        # A row from nowhere in particular is unknown only if no site would know it.
-        reaches = [site.reach for site in self._models.values() if site.reach is not None]
-        reach = np.max(reaches, axis=0) if reaches else None
+        reaches = {name: site.reach for name, site in self._models.items() if site.reach is not None}
+        sizes = run.result.counts[[name in reaches for name in run.result.labels]]
+        reach = widest(np.array(list(reaches.values())), sizes) if reaches else None
         self._anywhere = SiteModel(run.result.model, reach=reach, trust=run.result.trust)
         return self
 

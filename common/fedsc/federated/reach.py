@@ -7,39 +7,49 @@ from fedsc.federated.rows import product
 from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import members, squared_lengths
 
-# A cluster reaches this many deviations past its typical row. More call fewer rows unknown, rightly or not.
-_DEVIATIONS = 3.0
-# A cluster's own rows count as much as all of the site's once there are this many.
-_FEWEST_ROWS = 10
+# By each measure, a cluster reaches this many deviations past its typical row. More call fewer rows unknown,
+# rightly or not. The last measure varies with a row's noise, so it only catches rows of another kind.
+_DEVIATIONS = np.array([2.3, 2.3, 4])
+MEASURES = len(_DEVIATIONS)
+# A cluster's own spread counts as much as the whole site's once it has this many rows.
+_FEWEST_ROWS = 20
 
 
 def remoteness(model: GlobalModel, points: Rows, left: Floats, labels: Ints) -> Floats:
-    """Rows x 2: squared distances from the cluster's subspace and from its centre.
-
-    The second covers all features. A new class often differs along axes that the job had no use for.
-    """
+    """Rows x measures: the squared distance from the cluster's subspace; that, as a share of the mean over
+    all clusters; and the squared distance from its centre, over features that the model's axes miss too."""
     own = np.arange(len(labels)), labels
     along = product(points, model.centres.T)[own]
     if not model.means.any():
         along = np.abs(along)
     centre = squared_lengths(points) + squared_lengths(model.centres)[labels] - 2 * along
-    return np.column_stack([left[own], centre]).clip(min=1e-6)
+    return np.column_stack([left[own], left[own] / (left.mean(axis=1) + 1e-12), centre]).clip(min=1e-6)
 
 
 def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
-    """Clusters x 2, from the remoteness of a site's rows. None if they are too few to tell."""
+    """Clusters x measures, from the remoteness of a site's rows. None if they are too few to tell."""
     if len(labels) < _FEWEST_ROWS:
         return None
-    logs = np.log(remote)
+    logs, groups = np.log(remote), members(labels, count)
     sizes = np.bincount(labels, minlength=count)[:, None]
-    typical = np.array(
-        [np.median(logs[own], axis=0) if len(own) else (0, 0) for own in members(labels, count)]
-    )
-    typical = (sizes * typical + np.median(logs, axis=0)) / (sizes + 1)
+
+    def shrunk(values: Floats, quantile: float, weight: int) -> Floats:
+        own = [np.quantile(values[rows], quantile, axis=0) if len(rows) else values[0] for rows in groups]
+        return np.asarray((sizes * own + weight * np.quantile(values, quantile, axis=0)) / (sizes + weight))
+
+    typical = shrunk(logs, 0.5, 1)
     # Only the far side matters, and it is the longer one.
-    spread = np.quantile(logs - typical[labels], 0.84, axis=0)
-    doubt = np.sqrt(1 + _FEWEST_ROWS / (sizes + 1))
-    return np.asarray(np.exp(typical + _DEVIATIONS * spread * doubt + 1e-3), np.float32)
+    spread = shrunk(logs - typical[labels], 0.84, _FEWEST_ROWS)
+    return np.asarray(np.exp(typical + _DEVIATIONS * spread + 1e-3), np.float32)
+
+
+def widest(reaches: Floats, sizes: Ints) -> Floats:
+    """For a row from no site in particular: each cluster's widest reach at the sites that know it well.
+
+    `reaches` is sites x clusters x measures, and `sizes` sites x clusters.
+    """
+    knowing = sizes >= np.minimum(sizes.max(axis=0), _FEWEST_ROWS)
+    return np.asarray((reaches * knowing[:, :, None]).max(axis=0))
 
 
 def misfit(remote: Floats, reach: Floats) -> Mask:

@@ -335,7 +335,7 @@ class SiteModel:
     offset: Floats | None = None
     #: The site's own, which takes the place of the model's.
     scaling: Scaling | None = None
-    #: Clusters x 2: the squared distances from its subspace and its centre past which a row does not fit.
+    #: Clusters x measures: the remoteness past which a row does not fit.
     reach: Floats | None = None
     trust: Trust = Trust()
 

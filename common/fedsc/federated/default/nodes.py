@@ -9,12 +9,14 @@ from scipy.cluster.hierarchy import linkage
 from fedsc.arrays import Floats, Ints, Mask, Sparse
 from fedsc.federated.grouping import MOST_NODES
 from fedsc.federated.uploads import Uploads
-from fedsc.subspace.arrays import group_means, indicator, row_shares
+from fedsc.subspace.arrays import group_means, indicator, row_shares, squared_distances
 from fedsc.subspace.blocks import cut_tree
 
 # Merging too far would mix a site's classes, so a site keeps a third of its local clusters, within these
 # bounds. Past that point, whole sites are left out instead.
 _LEAST_NODES = (10, 30)
+# The sites drawn at random then fill this share of the nodes. The rest is kept for what they miss.
+_DRAWN_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,8 @@ def gather(uploads: Uploads, points: Floats, heeded: Mask, count: int, rng: Gene
             break
     quotas = capped
     order = rng.permutation(len(quotas))
+    if quotas.sum() > budget:
+        order = _covering(uploads, points, order, np.cumsum(quotas[order]) <= _DRAWN_SHARE * budget)
     quotas[order[np.cumsum(quotas[order]) > budget]] = 0
 
     of_cluster, used = np.full(uploads.n_clusters, -1), 0
@@ -54,6 +58,19 @@ def gather(uploads: Uploads, points: Floats, heeded: Mask, count: int, rng: Gene
     sites = np.zeros(used, int)
     sites[of_cluster[kept]] = uploads.sites[kept]
     return Nodes(of_cluster, group_means(points[kept], of_cluster[kept]), sites, links)
+
+
+def _covering(uploads: Uploads, points: Floats, order: Ints, drawn: Mask) -> Ints:
+    """`order`, with the sites past those drawn sorted by how far any of their clusters lies from them."""
+    known = points[np.isin(uploads.sites, order[drawn])]
+    known = known[:: len(known) // MOST_NODES + 1]
+    if not len(known):
+        return order
+    parts = np.array_split(points, len(points) // MOST_NODES + 1)
+    gaps = np.concatenate([squared_distances(part, known).min(axis=1) for part in parts])
+    worst = np.zeros(len(order))
+    np.maximum.at(worst, uploads.sites, gaps)
+    return np.concatenate([order[drawn], order[~drawn][np.argsort(-worst[order[~drawn]], kind="stable")]])
 
 
 def _coarsen(points: Floats, count: int) -> Ints:

@@ -1,0 +1,93 @@
+"""Large cohorts: beside the pipeline for pooled single cells, and with very rare classes."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.metrics import adjusted_rand_score
+
+from benchmarks import pooled, tables
+from benchmarks.federations import best_f1, source
+from benchmarks.speed.timing import apart, timed
+from fedsc import FedSC
+
+_SITES, _CELLS, _GENES = 10, 20_000, 2_000
+# The deviation of a site's factor for each gene, in logarithms.
+_BATCH = 0.2
+# The share of a made cell's expression that is one real cell's own. The rest is the mean of its type.
+_OWN = 0.5
+
+
+def beside_pooling(folder):
+    tables.heading(
+        f"{_SITES * _CELLS:,} cells x {_GENES:,} genes at {_SITES} sites",
+        *("Method", "Seconds", "Peak (MB)", "ARI", "F1 of the rarest type", "Clusters"),
+    )
+    with tempfile.TemporaryDirectory() as made:
+        apart(_make_cells, folder, Path(made))
+        truth, seconds = np.load(Path(made) / "truth.npy"), []
+        rarest = truth == np.bincount(truth).argmin()
+        for title, work in (("fedsc, K auto", _federated), ("PCA, Harmony, neighbours, Leiden", _pooled)):
+            (labels, taken), peak = apart(work, Path(made))
+            scores = 100 * adjusted_rand_score(truth, labels), f"{best_f1(rarest, labels):.2f}"
+            tables.line(title, taken, round(peak), *scores, len(set(labels.tolist())))
+            seconds.append(taken)
+    print(f"\nfedsc is {seconds[1] / seconds[0]:.1f} times as fast.")
+    print(f"The rarest of {truth.max() + 1} types has {rarest.mean():.1%} of the cells.")
+
+
+def _make_cells(folder, made):
+    """Poisson counts, at a real cell's depth, around a blend of that cell and its type's mean."""
+    rng, (counts, truth, _) = np.random.default_rng(0), source(folder, "pancreas")
+    # The file has fewer genes than are wanted, so some are drawn twice.
+    counts = counts[:, np.resize(rng.permutation(counts.shape[1]), _GENES)]
+    depths = counts.sum(axis=1, keepdims=True)
+    shares = counts / depths
+    types = np.array([shares[truth == label].mean(axis=0) for label in np.unique(truth)])
+    rates = (_OWN * shares + (1 - _OWN) * types[truth]) * np.minimum(depths, np.median(depths))
+    drawn = rng.integers(len(rates), size=(_SITES, _CELLS))
+    parts = [
+        sparse.csr_array(rng.poisson(rates[own] * rng.lognormal(0, _BATCH, _GENES)).astype(np.float32))
+        for own in drawn
+    ]
+    sparse.save_npz(made / "cells.npz", sparse.vstack(parts), compressed=False)
+    np.save(made / "truth.npy", truth[drawn.ravel()])
+
+
+def _timed_after_warming(made, run):
+    """A small run comes first, so that neither side pays for imports or compiling."""
+    cells, sites = sparse.load_npz(made / "cells.npz"), np.repeat(np.arange(_SITES), _CELLS)
+    run(cells[::20], sites[::20])
+    return timed(lambda: run(cells, sites))
+
+
+def _federated(made):
+    return _timed_after_warming(
+        made, lambda cells, sites: FedSC(recipe="counts", random_state=0).fit_predict(cells, sites=sites)
+    )
+
+
+def _pooled(made):
+    def run(cells, sites):
+        points = pooled.harmonised(pooled.principal(sparse.csr_matrix(cells), "counts", 0), sites, 0)
+        return pooled.leiden(pooled.neighbours(points, 0), 0)
+
+    return _timed_after_warming(made, run)
+
+
+def rare_classes(seeds=3):
+    """Six Gaussian classes of 100 features, and two rare ones, at four sites."""
+    shares = np.array([*[(1 - 0.0012) / 6] * 6, 0.001, 0.0002])
+    tables.heading("Rare classes among 400,000 rows", "K", "F1 at 0.1%", "F1 at 0.02%", "K found")
+    for count in (len(shares), "auto"):
+        scores = []
+        for seed in range(seeds):
+            rng = np.random.default_rng(seed)
+            truth = rng.choice(len(shares), 400_000, p=shares)
+            rows = rng.standard_normal((len(shares), 100), np.float32)[truth]
+            rows += rng.standard_normal(rows.shape, np.float32)
+            model = FedSC(count, random_state=seed).fit(rows, sites=np.arange(len(rows)) * 4 // len(rows))
+            scores.append([*(best_f1(truth == rare, model.labels_) for rare in (6, 7)), model.n_clusters_])
+        means = np.mean(scores, axis=0)
+        tables.line(str(count), f"{means[0]:.2f}", f"{means[1]:.2f}", means[2])
