@@ -38,6 +38,7 @@ def test_marks_reach_neither_traffic_nor_logs_nor_metrics(tmp_path):
                 tmp_path / "out",
             ]
             flags += ["--coordinator", relay.address, "--metrics", f"127.0.0.1:{ports[1]}", "--no-report"]
+            flags += ["--drop", "note"]
             processes.start("agent", "site", "run", "--insecure", "--log-format", "json", *flags)
             for terms in ({"method": "kfed"}, {"method": "kfed", "epsilon": 10}):
                 hub.ended(site.job(**terms))

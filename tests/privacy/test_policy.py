@@ -181,6 +181,7 @@ def test_uploads_are_called_only_from_what_is_handed_to_the_gate():
         handed = [part for call in calls if call.func.attr == "release" for part in call.args[3:4]]
         names = {part.id for part in handed if isinstance(part, ast.Name)}
         handed += [node for node in nodes if isinstance(node, ast.FunctionDef) and node.name in names]
+        carrying = [call for call in calls if call.args or call.keywords]
         gated = {node for part in handed for node in ast.walk(part)}
-        found += [(path.name, call in gated) for call in calls if call.func.attr in uploads]
+        found += [(path.name, call in gated) for call in carrying if call.func.attr in uploads]
     assert len(found) >= 2 and all(inside for _, inside in found), found

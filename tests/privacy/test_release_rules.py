@@ -39,7 +39,7 @@ def test_tiny_and_repeated_sites_upload_no_vector_and_get_labels(method):
 
 
 @pytest.mark.parametrize("method", METHODS)
-@pytest.mark.parametrize("copies", [8, 400])
+@pytest.mark.parametrize("copies", [8, 100, 400])
 @pytest.mark.parametrize("shift", [0, 3])
 def test_a_record_entered_many_times_with_small_changes_is_held_back(method, copies, shift):
     """With the shift, unrelated rows have a cosine of 0.9."""

@@ -23,9 +23,8 @@ def report(folder, table, labelling, model, site="a"):
 def opened(tab, folder, made):
     _, run, tables = made
     table, own = tables[min(tables)], run.sites[min(tables)]
-    labelling = replace(
-        own.labelling, confidence=np.random.default_rng(0).permutation(table.n_rows) / 1000 + 0.0002
-    )
+    confidence = np.random.default_rng(0).permutation(table.n_rows) / 1000 + 0.0002
+    labelling = replace(own.labelling, confidence=confidence, unknown=np.arange(table.n_rows) % 7 == 6)
     tab.goto(report(folder, table, labelling, own.model).as_uri())
     return table, labelling
 
@@ -37,7 +36,8 @@ def shown(tab):
 
 
 def line_of(table, labelling, row):
-    return [table.ids[row], str(labelling.labels[row]), f"{labelling.confidence[row]:.2f}"]
+    cluster = f"{labelling.labels[row]}{' (a poor fit)' if labelling.unknown[row] else ''}"
+    return [table.ids[row], cluster, f"{labelling.confidence[row]:.2f}"]
 
 
 def test_a_reader_finds_sorts_and_points_at_rows_and_prints_them(tab, sized, tmp_path):
@@ -52,7 +52,7 @@ def test_a_reader_finds_sorts_and_points_at_rows_and_prints_them(tab, sized, tmp
     assert shown(tab)[0] == line_of(table, labelling, order[-1])
     tab.select_option("#among", label="Cluster 2")
     tab.click("#more")
-    assert [line[1] for line in shown(tab)] == ["2"] * (labelling.labels == 2).sum()
+    assert [line[1].split()[0] for line in shown(tab)] == ["2"] * (labelling.labels == 2).sum()
 
     tab.select_option("#among", label="All clusters")
     tab.fill("#query", f" {BARCODE.lower()}-5 ")
@@ -63,7 +63,9 @@ def test_a_reader_finds_sorts_and_points_at_rows_and_prints_them(tab, sized, tmp
     tab.locator(".points circle").nth(41).click(force=True)
     pointed = table.ids.index(tab.input_value("#query"))
     assert labelling.labels[pointed] == labelling.labels[41]
-    assert f"{table.ids[pointed]}: cluster {labelling.labels[41]}," in tab.inner_text("#pointed")
+    assert f"{table.ids[pointed]}: cluster {line_of(table, labelling, pointed)[1]}," in tab.inner_text(
+        "#pointed"
+    )
     assert set(map(int, tab.locator(".numbers text").all_text_contents())) == set(labelling.labels[real])
 
     lines = " ".join(line for sheet in printed(tab) for line in sheet)

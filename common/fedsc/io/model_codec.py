@@ -10,7 +10,6 @@ from google.protobuf.message import DecodeError
 from fedsc.arrays import Floats, Ints, Scaling
 from fedsc.errors import InputError
 from fedsc.federated.changes import is_name
-from fedsc.federated.reach import MEASURES
 from fedsc.federated.values import Change, GlobalModel, Lineage, SiteModel, Trust, Verdict
 from fedsc.v1 import clustering_pb2 as pb
 
@@ -40,6 +39,8 @@ def decode_site_model(data: bytes) -> SiteModel:
     require(shares is None or bool((shares >= 0).all()), "shares", "are negative")
     reach = None
     if message.HasField("reach"):
+        from fedsc.federated.reach import MEASURES
+
         reach = matrix_from(message.reach, "reaches", rows=model.first.n_clusters, columns=MEASURES)
         require(bool((reach > 0).all()), "reaches", "are not all positive")
     return SiteModel(

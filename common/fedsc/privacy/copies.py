@@ -13,36 +13,28 @@ _SPACING_QUANTILE = 0.75
 _LEAST_SPACING = 0.1
 # The spacing is measured on about this many rows.
 _PROBES = 32
-_REDRAWS = 10
+# A plane that is crowded with rows can take many tries.
+_REDRAWS = 50
 
 
 def spacing(gram: Floats, n_features: int) -> float:
     """How far a row typically is from its nearest other row, at unit length and with signs ignored."""
-    return _spacing(gram, n_features) if len(gram) > 1 else 2**0.5
-
-
-@kernel
-def _spacing(gram: Floats, features: int) -> float:
     size = len(gram)
+    if size < 2:
+        return 2**0.5
     probes = np.arange(0, size, max(1, size // _PROBES))
-    nearest, total = np.empty(len(probes)), 0.0
-    for place, probe in enumerate(probes):
-        best = 0.0
-        for other in range(size):
-            cosine = abs(gram[probe, other])
-            total += cosine
-            if cosine > best and other != probe:
-                best = cosine
-        nearest[place] = max(2 - 2 * best, 0.0)
-    # The rank of each, by counting: compiling a sort takes seconds.
-    usual = 0.0
-    for square in nearest:
-        if square > usual and np.sum(nearest < square) <= _SPACING_QUANTILE * len(probes):
-            usual = square
-    apart = max(2 - 2 * total / (size * len(probes)), 0.0)
+    squares = np.maximum(2 - 2 * np.abs(gram[probes], dtype=float), 0)
+    # Pairs of copies pull the mean down, and the upper quartile only once they are nearly all the pairs.
+    apart = max(squares.mean(), _upper(squares.ravel()))
+    squares[np.arange(len(probes)), probes] = np.inf
     # Among few features, rows crowd together by chance.
-    crowding = size ** (-1 / max(features - 1, 1))
-    return float(max(usual**0.5, _LEAST_SPACING * crowding * apart**0.5))
+    crowding = size ** (-1 / max(n_features - 1, 1))
+    return float(max(_upper(squares.min(axis=1)) ** 0.5, _LEAST_SPACING * crowding * apart**0.5))
+
+
+def _upper(values: Floats) -> float:
+    rank = int(_SPACING_QUANTILE * len(values))
+    return float(np.partition(values, rank)[rank])
 
 
 def nearest_rows(vectors: Floats, points: Rows) -> tuple[Ints, Floats]:

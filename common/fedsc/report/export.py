@@ -54,7 +54,10 @@ def export_result(folder: Path | str, record: JobRecord) -> list[Path]:
     write_csv(
         file("counts-before-reassignment.csv", f"Sites by clusters: {before}."),
         ("site", *clusters),
-        ((site, *counts) for site, counts in zip(result.labels, result.counts[:, labels].tolist(), strict=True)),
+        (
+            (site, *counts)
+            for site, counts in zip(result.labels, result.counts[:, labels].tolist(), strict=True)
+        ),
     )
     write_named(
         file("markers.csv", "Each cluster's marker features: its typical row less the mean of the others."),

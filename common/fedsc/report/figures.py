@@ -95,7 +95,9 @@ def legible(name: str) -> str:
     return name if len(name) <= _LONGEST_NAME else f"{name[: half - 1]}…{name[-half:]}"
 
 
-def _heatmap(axes: Any, values: Floats | Ints, names: Sequence[str], clusters: list[int], legend: str) -> None:
+def _heatmap(
+    axes: Any, values: Floats | Ints, names: Sequence[str], clusters: list[int], legend: str
+) -> None:
     mesh = axes.pcolormesh(values, cmap="Blues", vmin=0, rasterized=values.size > 1500)
     axes.figure.colorbar(mesh, label=legend, shrink=0.85).outline.set_visible(False)
     printable = list(map(legible, names))

@@ -55,7 +55,9 @@ def map_figure(shown: JobMap, cluster_names: tuple[str, ...], *, by_site: bool) 
         for label in np.unique(shown.labels).tolist():
             name = legible(cluster_names[label]) if cluster_names and not by_site else ""
             box = {"boxstyle": "round,pad=0.15", "color": "white", "alpha": 0.7}
-            axes.annotate(f"{label} {name}".strip(), shown.centres[label], (5, 5), textcoords="offset points", bbox=box)
+            axes.annotate(
+                f"{label} {name}".strip(), shown.centres[label], (5, 5), textcoords="offset points", bbox=box
+            )
         if by_site and 0 < len(shown.names) <= MOST_KEYED:
             for site, name in enumerate(shown.names):
                 axes.scatter([], [], 30, site_colour(site), label=f" {legible(name)}")

@@ -57,7 +57,9 @@ def job_report(record: JobRecord) -> str:
         about="" if record.local.epsilon is None else "≈",
         numbered=_numbering(record),
         affinity=affinity_figure(found.affinity, result.model.clusters),
-        evidence=evidence_figure(found.evidence, asked or result.model.first.n_clusters) if found.evidence else None,
+        evidence=evidence_figure(found.evidence, asked or result.model.first.n_clusters)
+        if found.evidence
+        else None,
         methods=methods_paragraph(record),
     )
 

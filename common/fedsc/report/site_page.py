@@ -61,7 +61,9 @@ def site_report(
     absent, drawn = [label for label in model.clusters if not sizes[label]], None
     if len(mapped):
         elsewhere = dict(zip(absent, centres_for(model, landmarks)[absent], strict=True))
-        drawn = scatter.scatter(place_rows(table.rows[mapped], labels[mapped], own, landmarks), labels[mapped], elsewhere)
+        drawn = scatter.scatter(
+            place_rows(table.rows[mapped], labels[mapped], own, landmarks), labels[mapped], elsewhere
+        )
     doubtful = lookup.least_certain_first(labelling)
     listed = lookup.listed_rows(table.ids, doubtful, mapped)
     return render(
