@@ -126,7 +126,12 @@ def _combined(scores: list[Floats], members: Mask) -> Floats:
     columns = scale(np.column_stack([own.ravel() for own in scores]))
     rows = np.indices(members.shape)[1].ravel()
     return cross_val_predict(
-        LogisticRegression(), columns, members.ravel(), groups=rows, cv=GroupKFold(), method="decision_function"
+        LogisticRegression(),
+        columns,
+        members.ravel(),
+        groups=rows,
+        cv=GroupKFold(),
+        method="decision_function",
     )
 
 

@@ -11,7 +11,9 @@ import numpy as np
 from fedsc.arrays import Floats, Ints, blocks, dense
 from fedsc.errors import InputError
 from fedsc.federated.default.frame import Frame, frame_for
+from fedsc.federated.empty_upload import why_empty
 from fedsc.federated.rows import SAMPLE_ROWS, directions, sliceable, some_rows, taken
+from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import Geometry, SiteSummary
 from fedsc.io import Table
 from fedsc.jobs.kind import Cost
@@ -25,6 +27,14 @@ from fedsc_client.enrolment import CREDENTIAL_FILE
 from fedsc_client.policy import Policy
 from fedsc_client.records import Records
 from fedsc_client.state import Saved
+
+_ALIKE = {
+    Geometry.DIRECTIONS: "by their direction",
+    Geometry.LENGTHS: "by their distance, in their own unit",
+    Geometry.TABLE: "by their distance, with each column standardised",
+    Geometry.MEETING: "by their subspaces, which meet",
+    Geometry.MIRRORED: "by their subspaces, on both sides of the origin",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +92,8 @@ class Preview:
     #: The policy's `min_distance`, if it is known.
     limit: float | None
     held_back: int
+    #: Why the summary has no vector, if it has none and the rows are at hand.
+    cause: str
     #: None if the rows that the summary was made from are no longer to be had.
     nearness: Nearness | None
     #: Whether sizes and epsilon count people, and not rows.
@@ -99,6 +111,8 @@ class Preview:
         summary, said = self.summary, []
         if not len(summary.vectors):
             said.append(f"It holds no vector, only the number of features: {summary.n_features:,}.")
+            if self.cause:
+                said.append(f"This site has no local cluster to upload. {self.cause}")
         else:
             said.append(
                 f"It holds {counted(len(summary.vectors), 'vector')} of {summary.n_features:,} numbers, for "
@@ -110,18 +124,25 @@ class Preview:
                 f"{'people' if self.people else 'distinct rows'}{', as noised' if summary.noise else ''}."
             )
         if summary.log_lengths is not None and len(summary.vectors):
+            roughly = "" if summary.geometry == Geometry.LENGTHS else "roughly "
             said.append(
-                "It gives the typical length of each cluster's rows, and so their mean in its own units."
+                f"It gives the typical length of each cluster's rows. A vector times its length is {roughly}"
+                "their mean, in the features' own units."
             )
-        if summary.geometry == Geometry.TABLE:
+        if summary.geometry == Geometry.TABLE and len(summary.vectors):
             said.append(
                 "Each vector is a mean in the columns' own units. Left blank, for being over too few values: "
                 f"{counted(int(np.isnan(summary.vectors).sum()), 'mean')}."
             )
         if summary.moments is not None:
-            said.append("It gives each feature's count, mean and deviation over all of those clusters.")
-        if summary.geometry not in (Geometry.DIRECTIONS, Geometry.TABLE):
-            said.append(f"It says how this site compared its rows: {summary.geometry.name.lower()}.")
+            said.append(
+                "For each feature, it gives the count, mean and deviation of the values in all those clusters"
+                f"{'' if summary.geometry == Geometry.TABLE else ', with each row at unit length'}. "
+                "A count of 0 tells that this site lacks the feature, or has too few values of it."
+            )
+        if summary.geometry in (Geometry.LENGTHS, Geometry.TABLE) and len(summary.vectors):
+            said.append("One extreme value can be read from a mean that it dominates.")
+        said.append(f"It says that this site compared its rows {_ALIKE[summary.geometry]}.")
         if len(summary.links):
             said.append(
                 f"It has {counted(len(summary.links), 'link')}. A link says how alike two clusters are."
@@ -146,7 +167,8 @@ class Preview:
             f"Noise makes all of it differentially private, at epsilon {epsilon:g} and delta "
             f"{self.cost.delta:g}. So whatever the recipient knows besides, one {one} changes the odds of "
             f"any conclusion by at most a factor of {factor:,g}, but for a chance of delta. "
-            "A smaller epsilon protects more."
+            "A smaller epsilon protects more. The upload states the noise on each size: a standard deviation "
+            f"of {self.summary.noise:.3g}."
         )
 
     def _closeness(self) -> list[str]:
@@ -181,10 +203,14 @@ def preview_of(
     envelope: Envelope,
     cost: Cost,
     policy: Policy | None,
+    settings: LocalSettings,
     *,
     people: bool,
 ) -> Preview:
-    summary = decode_summary(saved.summary)
+    summary, cause = decode_summary(saved.summary), ""
+    data = data if data is not None and data.digest == saved.rows else None
+    if data and not summary.n_clusters:
+        cause = why_empty(data.table.rows, settings, features=data.table.features, people=data.people)
     return Preview(
         envelope=envelope,
         payload=saved.summary,
@@ -192,7 +218,8 @@ def preview_of(
         cost=cost,
         limit=None if policy is None else policy.min_distance,
         held_back=decode_local(saved.local).held_back,
-        nearness=nearness_of(summary, data.table) if data is not None and data.digest == saved.rows else None,
+        cause=cause,
+        nearness=nearness_of(summary, data.table) if data else None,
         people=people,
     )
 

@@ -19,6 +19,8 @@ from fedsc_client.preview import Preview
 _PICTURES = 24
 # A profile shows the features on which the vectors differ most.
 _PROFILE_FEATURES = 40
+# The page lists the moments of so many features. The table of vectors has all.
+_LISTED_FEATURES = 2000
 
 
 def show(preview: Preview, folder: Path, name: str) -> str:
@@ -36,14 +38,19 @@ def show(preview: Preview, folder: Path, name: str) -> str:
 
 
 def _vectors_table(preview: Preview) -> tuple[list[str], list[list[object]]]:
-    summary, names = preview.summary, preview.nearness and preview.nearness.table.features
+    summary = preview.summary
     lines: list[list[object]] = [
         [owner, *("" if np.isnan(value) else value for value in vector)]
         for owner, vector in zip(summary.owners, summary.vectors, strict=True)
     ]
     if (moments := summary.moments) is not None:
         lines += [["count", *moments.counts], ["mean", *moments.means], ["deviation", *moments.deviations]]
-    return ["cluster", *(names or map(str, range(summary.n_features)))], lines
+    return ["cluster", *_feature_names(preview)], lines
+
+
+def _feature_names(preview: Preview) -> list[str]:
+    names = preview.nearness and preview.nearness.table.features
+    return list(names or map(str, range(preview.summary.n_features)))
 
 
 def _page(preview: Preview, name: str) -> str:
@@ -59,6 +66,7 @@ def _page(preview: Preview, name: str) -> str:
         pairs=[
             vector | _pair(preview, vector["number"]) for vector in vectors[:_PICTURES] if preview.nearness
         ],
+        features=_features(preview),
         links=list(zip(preview.summary.links.tolist(), preview.summary.link_weights.tolist(), strict=True)),
     )
 
@@ -73,12 +81,22 @@ def _vectors(preview: Preview) -> list[dict[str, Any]]:
             "cluster": summary.owners[number],
             "size": summary.sizes[summary.owners[number]] if len(summary.sizes) else None,
             "length": None if lengths is None else lengths[number],
+            "blanks": int(np.isnan(summary.vectors[number]).sum()),
             "row": near.table.ids[int(near.rows[number])] if near else None,
             "cosine": 1 - near.distances[number] ** 2 / 2 if near else None,
             "share": near.distances[number] / near.spacing if near else None,
         }
         for number in (np.argsort(near.distances).tolist() if near else range(len(summary.vectors)))
     ]
+
+
+def _features(preview: Preview) -> list[tuple[str, int, float, float, int]]:
+    """The name, count, mean, deviation and blank means of each, where the summary has moments."""
+    if (moments := preview.summary.moments) is None:
+        return []
+    columns = moments.counts, moments.means, moments.deviations, np.isnan(preview.summary.vectors).sum(axis=0)
+    listed = (column[:_LISTED_FEATURES].tolist() for column in columns)
+    return list(zip(_feature_names(preview)[:_LISTED_FEATURES], *listed, strict=True))
 
 
 def _pair(preview: Preview, number: int) -> dict[str, Any]:

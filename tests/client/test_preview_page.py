@@ -1,11 +1,18 @@
 """The preview, as a data protection officer reads and prints it."""
 
 import re
+from dataclasses import fields, is_dataclass, replace
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from fedsc.federated.settings import LocalSettings
+from fedsc.federated.steps import summarise
+from fedsc.federated.values import Geometry
+from fedsc.jobs import Clustering
+from fedsc_client.preview import Envelope, Preview
+from fedsc_client.preview_files import show
 from tests.privacy.test_review import fedsc
 from tests.report.browser import PHONE, chromium, out_of_sight, printed, tab_in
 from tests.report.consortia import BARCODE, HOSTILE
@@ -58,3 +65,60 @@ def test_it_explains_epsilon(tab, tmp_path):
 def test_one_vector_is_singular(tab, tmp_path):
     text = previewed(tab, tmp_path, 6)
     assert "It holds 1 vector of" in text and not re.search(r"\b1\s(vectors|local clusters|links)", text)
+
+
+def test_a_tables_moments_and_blanks_are_shown_as_they_are_in_the_file(tab, tmp_path):
+    frame = pd.DataFrame(
+        np.random.default_rng(0).normal(50, 9, (60, 3)), columns=["age", "<b>bmi</b>", "rare"]
+    )
+    frame.loc[4:, "rare"] = np.nan
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    flags = "--recipe", "table", "--state", tmp_path / "state", "--out", tmp_path
+    fedsc("site", "preview", "--data", tmp_path / "rows.csv", *flags)
+    tab.goto((tmp_path / "default.preview.html").as_uri())
+    shown = {
+        line.locator("th").inner_text(): line.locator("td").all_inner_texts()
+        for line in tab.locator("#features tbody tr").all()
+    }
+    assert shown.pop("rare") == ["0", "0", "0", str(tab.locator("#vectors tbody tr").count())]
+    assert shown == {
+        name: ["60", f"{frame[name].mean():.4g}", f"{frame[name].std(ddof=0):.4g}", "0"]
+        for name in frame.columns[:2]
+    }
+
+
+def test_every_field_of_a_summary_shows(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = rng.random((60, 20))
+    plain, table = (summarise(rows, LocalSettings(recipe=kind), rng).summary for kind in ("none", "table"))
+    whole = replace(plain, moments=table.moments, noise=1.0)
+
+    def files(summary):
+        preview = Preview(
+            envelope=Envelope(site=None, coordinator=None, file=tmp_path, feature_digest=None),
+            payload=b"",
+            summary=summary,
+            cost=Clustering(epsilon=1).cost(),
+            limit=None,
+            held_back=0,
+            cause="",
+            nearness=None,
+            people=False,
+        )
+        show(preview, tmp_path, "a")
+        page = (tmp_path / "a.preview.html").read_text(encoding="utf-8").partition("<main>")[2]
+        return page, (tmp_path / "a.vectors.csv").read_text()
+
+    def changed(value):
+        if isinstance(value, Geometry):
+            return [other for other in Geometry if other != value]
+        if is_dataclass(value):
+            return [
+                replace(value, **{f.name: one})
+                for f in fields(value)
+                for one in changed(getattr(value, f.name))
+            ]
+        return [value // 2 if np.asarray(value).dtype.kind == "i" else value / 2]
+
+    shown = [files(summary) for summary in (whole, whole, *changed(whole))]
+    assert shown[0] == shown[1] and len(set(shown)) == len(shown) - 1 > len(fields(whole))

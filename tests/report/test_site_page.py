@@ -71,8 +71,23 @@ def test_a_reader_finds_sorts_and_points_at_rows_and_prints_them(tab, sized, tmp
     lines = " ".join(line for sheet in printed(tab) for line in sheet)
     assert all(f"Cluster {label} " in lines for label in labelling.labels[real])
     tab.set_viewport_size(PHONE)
-    assert out_of_sight(tab, "section, #rows .whole, #rows td, .card, select") == []
+    assert out_of_sight(tab, "section, .scroll:has(#rows), #rows .whole, #rows td, .card, select") == []
     assert len(asked) == 1
+
+
+def test_a_markers_name_stays_on_one_line_and_its_bar_follows_its_score(tab, tmp_path):
+    _, run, tables = consortium(3, 3)
+    table, own = tables[min(tables)], run.sites[min(tables)]
+    table = replace(table, features=tuple(f"ENSG{n:011}" if n % 2 else f"G{n}" for n in range(13)))
+    tab.goto(report(tmp_path, table, own.labelling, own.model).as_uri())
+    for width in (1200, 703, 390):
+        tab.set_viewport_size({"width": width, "height": 900})
+        assert (
+            len({name.bounding_box()["height"] for name in tab.locator(".card li > :first-child").all()}) == 1
+        )
+        assert (
+            len({round(bar.bounding_box()["width"]) for bar in tab.locator("li:first-child .bar").all()}) == 1
+        )
 
 
 def test_the_page_says_which_rows_it_leaves_out(tab, tmp_path, monkeypatch):

@@ -7,8 +7,9 @@ import numpy as np
 import typer
 
 from fedsc.arrays import Ints
+from fedsc.errors import TooFewClustersError
 from fedsc.federated.settings import AFFINITIES, METHODS, CentralSettings, LocalSettings
-from fedsc.io import ReadOptions, Recipe, read_feature_list
+from fedsc.io import ReadOptions, Recipe, Table, read_feature_list
 from fedsc.io.federation import read_sites, site_files
 from fedsc.io.h5ad_labels import require_h5ad
 from fedsc.io.limits import size_text
@@ -18,7 +19,7 @@ from fedsc.report.profile_export import export_profile
 from fedsc.resources import using
 from fedsc.storage.stamps import stamp_of
 from fedsc.wire.names import printable
-from fedsc.words import counted
+from fedsc.words import counted, quoted
 from fedsc_cli.offline.files import make_folder, protect, show_notes, show_sites
 from fedsc_cli.offline.options import (
     Delta,
@@ -31,6 +32,8 @@ from fedsc_cli.offline.options import (
 )
 from fedsc_cli.offline.profile_options import simulated_profile, with_profile_flags
 from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_from
+
+_EMPTY_SHOWN = 3
 
 
 @with_profile_flags
@@ -90,10 +93,18 @@ def simulate(
 
         to_profile = profile and SiteFiles(profile, tables, recipe)
         make_folder(out)
-        record, labels = simulate_job(tables, local, central, recipe, out, reports=reports, h5ad=stamps)
+        try:
+            record, labels = simulate_job(tables, local, central, recipe, out, reports=reports, h5ad=stamps)
+        except TooFewClustersError as error:
+            if error.found or epsilon is not None:
+                raise
+            raise TooFewClustersError("\n".join(_empty_sites(tables, local))) from None
     if export:
         export_result(out / "export", record)
     _show(record, labels)
+    empty = {site: tables[site] for site, own in record.result.labels.items() if not len(own)}
+    for line in _empty_sites(empty, local):
+        typer.echo(f"warning: {line}", err=True)
     typer.echo(f"Labels and models are in {out}." + (f" Open {out / 'report.html'}." if reports else ""))
     if to_profile:
         found = to_profile.profile(labels, record.result.n_clusters)
@@ -101,6 +112,19 @@ def simulate(
         for warning in found.tables.warnings:
             typer.echo(f"warning: {warning}", err=True)
         typer.echo(f"The profile is in {out / 'profile'}. Open {out / 'profile' / 'report.html'}.")
+
+
+def _empty_sites(tables: dict[str, Table], local: LocalSettings) -> list[str]:
+    from fedsc.federated.empty_upload import why_empty
+
+    lines = [
+        f"The site {quoted(site)} has no local cluster to upload. "
+        + why_empty(table.rows, local, features=table.features)
+        for site, table in list(tables.items())[:_EMPTY_SHOWN]
+    ]
+    if len(tables) > _EMPTY_SHOWN:
+        lines.append(f"In all, {len(tables):,} sites have none.")
+    return lines
 
 
 def _show(record: JobRecord, labels: dict[str, Ints]) -> None:

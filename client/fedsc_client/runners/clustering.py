@@ -13,7 +13,7 @@ from fedsc.federated.values import SiteAssignment
 from fedsc.jobs import Clustering, Task
 from fedsc.outputs import ENDINGS, write_site_outputs
 from fedsc.v1 import job_pb2
-from fedsc.wire.clustering import decode_assignment, decode_local
+from fedsc.wire.clustering import decode_assignment, decode_local, decode_summary
 from fedsc_client.datasets import Datasets, Prepared, Source
 from fedsc_client.drafting import draft, inputs_of
 from fedsc_client.link import Link, Notice
@@ -57,6 +57,11 @@ class ClusteringRunner(Runner):
                 link.report(job.id, job_pb2.SITE_STATUS_SUMMARISING)
             log.info("Summarising %d rows.", data.table.n_rows, extra={"job": job.name})
             saved = draft(self.state, inputs, data, settings, seeded)
+            if not decode_summary(saved.summary).n_clusters:
+                from fedsc.federated.empty_upload import why_empty
+
+                cause = why_empty(data.table.rows, settings, people=data.people)
+                log.warning("This site has no local cluster to upload. %s", cause, extra={"job": job.name})
         return self.send_summary(link, job, task, saved.summary, data.features, saved.run)
 
     def conclude(self, job: Notice, task: Task) -> None:
@@ -121,7 +126,8 @@ class ClusteringRunner(Runner):
         envelope = envelope_of(records, source.path, sent.feature_digest if sent else digest)
         policy = Policy.model_validate_json(kept) if kept else None
         people = source.person_column is not None
-        shown = preview_of(saved, data, envelope, task.kind.cost(), policy, people=people)
+        settings = _settings(task, policy or Policy())
+        shown = preview_of(saved, data, envelope, task.kind.cost(), policy, settings, people=people)
         return show(shown, folder, request.name)
 
 
@@ -134,7 +140,7 @@ def preview_task(records: Records, policy: Policy, datasets: Datasets, task: Tas
     policy.check_size(len(saved.summary))
     envelope = envelope_of(records, datasets.files[task.dataset], data.features.digest)
     return preview_of(
-        saved, data, envelope, task.kind.cost(), policy, people=policy.person_column is not None
+        saved, data, envelope, task.kind.cost(), policy, settings, people=policy.person_column is not None
     )
 
 

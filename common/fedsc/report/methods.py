@@ -32,9 +32,14 @@ def methods_paragraph(record: JobRecord) -> str:
     elif method == "kfed":
         at_sites = "Each site clustered its rows by k-means and uploaded the centres"
     elif method == "default":
+        sent = (
+            "and links, with each feature's count, mean and deviation"
+            if record.recipe.kind in ("table", "counts")
+            else "and links or, where rows filled whole subspaces, vectors sampled from those"
+        )
         at_sites = (
             f"Each site linked its rows by {_AFFINITIES[local.affinity]}, cut them into local clusters, and "
-            "uploaded each one's mean or, if it filled a whole subspace, vectors sampled from that"
+            f"uploaded their means, sizes {sent}"
         )
     else:
         at_sites = (

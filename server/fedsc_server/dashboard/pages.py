@@ -22,7 +22,9 @@ from fedsc_server.overview import Overview
 log = logging.getLogger(__name__)
 
 _SCRIPT = "live.js"
-_WORDING = {each.__name__: each for each in (has_result, kind_of, standing, state_word, terms)}
+_WORDING: dict[str, Any] = {
+    each.__name__: each for each in (has_result, kind_of, standing, state_word, terms)
+}
 
 
 class Pages:

@@ -1,6 +1,8 @@
 """What people are told of how far to trust a result."""
 
 import json
+import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,8 @@ from typer.testing import CliRunner
 from fedsc.errors import InputError
 from fedsc.io import load_model
 from tests.cli.offline.test_commands import app, labels
+from tests.privacy.test_review import fedsc as site_command
+from tests.system.consortium import PATIENCE, Hub, in_thread, run_agent
 
 RELEASED = Path(__file__).resolve().parents[2] / "compatibility" / "fixtures"
 
@@ -80,6 +84,29 @@ def test_with_nothing_uploaded_the_error_names_the_cause_and_its_cure_works():
     rows = pd.read_csv("aarhus.csv")
     rows.assign(g0=np.random.default_rng(0).uniform(1e11, 9e11, 150)).to_csv("huge.csv", index=False)
     command = "simulate huge.csv --clusters 3 --no-reports --out out"
-    with pytest.raises(InputError, match=r"dwarfs the others.*--drop"):
+    with pytest.raises(InputError, match=r'"huge" has no local.* "g0" dwarfs the others.*--drop'):
         fedsc(command)
     assert "Found 3 clusters" in fedsc(f"{command} --drop g0")
+    rows[:4].to_csv("few.csv", index=False)
+    rows.loc[[0, 1] * 40].to_csv("copies.csv", index=False)
+    shown = fedsc(f"{command} bergen.csv few.csv copies.csv --features-in columns")
+    told = dict(re.findall(r'warning: The site "(\w+)" has no local cluster to upload. (.*)', shown))
+    assert set(told) == {"huge", "few", "copies"}
+    assert '"g0" dwarfs' in told["huge"] and "4 rows" in told["few"] and "near copies" in told["copies"]
+
+
+def test_an_agent_logs_why_it_has_nothing_to_upload_and_its_preview_names_the_column(tmp_path, caplog):
+    caplog.set_level(logging.INFO)
+    rows = pd.read_csv("aarhus.csv")
+    rows.assign(g0=np.random.default_rng(0).uniform(1e11, 9e11, 150)).to_csv("huge.csv", index=False)
+    with Hub(tmp_path / "hub", secure=False) as hub:
+        job = hub.create("study", sites=("a", "b"), n_clusters=3)
+        other = in_thread(run_agent, hub.route, "b", tmp_path / "b", tmp_path / "bergen.csv")
+        run_agent(hub.route, "a", tmp_path / "a", tmp_path / "huge.csv")
+        other.result(PATIENCE)
+        verdict = hub.show(job).findings.verdict
+    assert caplog.text.count("no local cluster to upload. One column, such as an id, dwarfs") == 1
+    assert "g0" not in caplog.text and caplog.text.count(f"Verdict: {verdict}.") == 2
+    assert '"g0" dwarfs' in site_command(
+        "site", "preview", "study", "--state", tmp_path / "a", "--out", tmp_path
+    )
