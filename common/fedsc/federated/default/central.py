@@ -7,7 +7,7 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Mask
 from fedsc.federated.default import angles, choice, flats, misfits
-from fedsc.federated.default.cuts import cut
+from fedsc.federated.default.cuts import along_links, cut
 from fedsc.federated.default.joining import WHITENED_AXES, Joiner
 from fedsc.federated.default.layout import Layout, lay_out
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen
@@ -63,7 +63,8 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
 
 def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
     layout, joining = weighed.layout, weighed.joiner.joining(count, rng)
-    labels, regroup = cut(joining, count, rng)
+    linked = along_links(joining, count, rng)
+    labels, regroup = linked or cut(joining, count, rng)
     return Grouping(
         space=layout.space,
         nodes=layout.nodes.of_cluster,
@@ -75,5 +76,5 @@ def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
         scale=layout.scale,
         offsets=layout.offsets,
         whitened_axes=WHITENED_AXES if joining.whitened else None,
-        choices=(*layout.words, *[_WHITENED] * joining.whitened, *[_LINKED] * (joining.linked is not None)),
+        choices=(*layout.words, *[_WHITENED] * joining.whitened, *[_LINKED] * (linked is not None)),
     )

@@ -16,7 +16,7 @@ from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.default.joining import Joining
 from fedsc.resources import parallel_map
 from fedsc.subspace.arrays import group_means, indicator, unit
-from fedsc.subspace.blocks import between, cut_and_merge, likelihood
+from fedsc.subspace.blocks import between, cut_and_merge, likelihood, share_within
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.spectral import CLEAN, spectrum
 
@@ -26,6 +26,10 @@ _OVERCUTS = (1, 1.3, 1.6, 2, 3)
 _MODULARITY_WEIGHT = 8
 # Scores that differ by this much differ in votes by a factor of e.
 _TEMPERATURE = 0.2
+# With fewer nodes a cluster than this, a graph's edges are chance, and compactness counts for more.
+_SURE_NODES = 40
+# A cut beats k-means on its own graph by chance, by about this share divided by the nodes a cluster.
+_CHANCE_LEAD = 2.5
 
 #: Groups some of the nodes into a number of clusters.
 Regroup = Callable[[Ints, int, Generator], Ints]
@@ -40,21 +44,35 @@ class Candidate:
 
 def cut(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
     """The labels, and a way to redo them by any of the cuts that were about as good."""
-    if joining.linked is not None:
-        return cut_graph(joining.linked, count, rng)
     tasks = [
         *(partial(_by_means, each) for each in (joining.leading, unit(joining.leading))),
         *(
             partial(_by_graph, each)
-            for each in (joining.expression, joining.position, joining.direction, joining.graph)
+            for each in (joining.expression, joining.position, joining.direction, sum(joining.views))
         ),
     ]
     seeded = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
     found = [each for part in parallel_map(lambda task: task[0](count, task[1]), seeded) for each in part]
     scores = [np.mean([_score(view, each.labels) for view in joining.views]) for each in found]
+    if not joining.whitened:
+        weight = (_SURE_NODES * count / len(joining.leading)) ** 2
+        scores = [
+            score - weight * _log_scatter(joining.leading, each.labels)
+            for score, each in zip(scores, found, strict=True)
+        ]
     most = max(each.labels.max() for each in found)
     votes = softmax(np.where([each.labels.max() == most for each in found], scores, -np.inf) / _TEMPERATURE)
     return _consensus([each.labels for each in found], votes), partial(_redo, found, votes)
+
+
+def along_links(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup] | None:
+    """The same by the sites' links. None if there are none to follow, or the classes are blobs anyway."""
+    if joining.linked is None:
+        return None
+    labels, regroup = cut_graph(joining.linked, count, rng)
+    blobs = _by_means(joining.leading, count, rng)[0].labels
+    own, theirs = (1 - share_within(joining.linked, each) for each in (labels, blobs))
+    return (labels, regroup) if theirs > (1 + _CHANCE_LEAD * count / len(labels)) * own else None
 
 
 def cut_graph(graph: Sparse, count: int, rng: Generator) -> tuple[Ints, Regroup]:
@@ -94,6 +112,10 @@ def _score(graph: Sparse, labels: Ints) -> float:
     inside, volumes = np.diag(shares), shares.sum(axis=1)
     modularity, conductance = np.sum(inside - volumes**2), np.mean(1 - inside / volumes)
     return float(_MODULARITY_WEIGHT * modularity - np.log(conductance + CLEAN))
+
+
+def _log_scatter(points: Floats, labels: Ints) -> float:
+    return float(np.log(np.sum((points - group_means(points, labels)[labels]) ** 2) + 1e-30))
 
 
 def _consensus(cuts: Sequence[Ints], votes: Floats) -> Ints:
