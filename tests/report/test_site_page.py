@@ -96,7 +96,7 @@ def test_the_page_says_which_rows_it_leaves_out(tab, tmp_path, monkeypatch):
     table, labelling = opened(tab, tmp_path, consortium(3, 3))
     listed = int(tab.inner_text("#found").split()[-1].rstrip("."))
     assert 20 <= listed <= 26
-    assert f"holds only {listed} of the 75 rows" in tab.inner_text("main")
+    assert f"a poor fit. This page holds only {listed} of the 75 rows" in tab.inner_text("main")
     assert shown(tab)[0] == line_of(table, labelling, labelling.confidence[:60].argmin())
 
 
