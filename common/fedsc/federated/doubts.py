@@ -21,6 +21,8 @@ _STEADY, _UNSTEADY = 0.85, 0.6
 _MOSTLY = 0.8
 # A site lacks a cluster if it has under this share of its due.
 _LACKING = 0.2
+# K is far from the evidence if all counts from half of it to twice it have less than this share.
+_LEAST_EVIDENCE = 0.1
 # Where a typical site has fewer rows than this many deviations of noise, accuracy falls steeply.
 _LEAST_ROWS_PER_DEVIATION = 60
 
@@ -88,7 +90,9 @@ def _structure(case: Case) -> Iterator[Doubt]:
     if len(case.sites) >= _FEWEST_NODES:
         yield Verdict.DO_NOT_RELY, NO_STRUCTURE
     else:
-        words = f"With {counted(len(case.sites), 'local cluster')} in all, structure cannot be told from chance."
+        words = (
+            f"With {counted(len(case.sites), 'local cluster')} in all, structure cannot be told from chance."
+        )
         yield Verdict.DOUBTFUL, f"{words} Add rows or sites."
 
 
@@ -151,11 +155,12 @@ def _small_sites(case: Case) -> Iterator[Doubt]:
 
 def _count(case: Case) -> Iterator[Doubt]:
     found, best = case.counts.shape[1], chosen(case.grouping.evidence)
+    evidence = case.grouping.evidence.clip(min=0)
     if case.asked is None:
         return
     if found < case.asked:
         yield Verdict.DOUBTFUL, f"Only {found} distinct clusters were found, of the {case.asked} asked for."
-    elif max(found, best) > 2 * min(found, best):
+    elif evidence[(found - 1) // 2 : 2 * found].sum() < _LEAST_EVIDENCE * evidence.sum():
         yield (
             Verdict.DOUBTFUL,
             f"The job asked for {counted(found, 'cluster')}, and the data speaks for {best}. Try that too.",
