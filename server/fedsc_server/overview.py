@@ -127,6 +127,13 @@ def _may_get_result(job: Job, part: Part) -> bool:
 def _note(job: Job, part: Part, counts: bool, present: Round | None, site: pb.Site) -> str:
     if part.status == job_pb2.SITE_STATUS_LABELLED:
         return job.kind.delivered[not counts]
+    task = job.spec.task
+    if (
+        part.status == job_pb2.SITE_STATUS_FEATURES_DIFFER
+        and task.features
+        and task.recipe().kind == "counts"
+    ):
+        return f"{TROUBLES[part.status]}; if it lacks only some and runs fedsc 0.1, it must upgrade"
     if part.status in TROUBLES:
         return TROUBLES[part.status]
     if part.sha256 and present is not None:

@@ -121,7 +121,7 @@ def test_the_short_header_of_r_keeps_its_names_over_their_columns(read, noised):
 
 
 def test_a_few_units_under_the_header_are_not_called_missing_values(read):
-    with pytest.raises(InputError, match="line 2.*The whole line is text"):
+    with pytest.raises(InputError, match=r"line 2.*The whole line is text"):
         read(tabbed(NAMES, ["", "-", "kg", "-"], *ROWS))
 
 
@@ -209,6 +209,7 @@ def test_header_lines_that_a_tool_marks_are_skipped(read, lines, size):
         (tabbed(QUESTIONS, NAMES, ["code", "years", "kg", "mmol/L"], *ROWS), 1),
         (tabbed([*NAMES, "dose"], *([*row, f"{n} mg"] for n, row in enumerate(ROWS))), 0),
         (tabbed([*NAMES, "dose"], *([*row, "n.d." if n == 4 else n / 2] for n, row in enumerate(ROWS))), 1),
+        (tabbed([*NAMES, "seen"], *([*row, f"{n},4,17"] for n, row in enumerate(ROWS))), 0),
         (tabbed([*NAMES, "note"], *([*row, GENES[n] if n % 3 else 0.5] for n, row in enumerate(ROWS))), 0),
     ],
 )
@@ -225,6 +226,42 @@ def test_following_the_error_on_a_line_of_text_among_genes(read):
         read(content)
     (flags,) = advice(str(error.value))
     assert read(content, **flags).features == (*GENES, "GH1")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "#1.2\n12\t3\n" + by_gene(["Name", "Description", *"abc"], start=lambda n: [GENES[n], "x"]),
+        "!series_matrix_table_begin\n" + by_gene(["ID_REF", *"abc"]) + "!series_matrix_table_end\n",
+        "!series_matrix_table_begin\t\t\n" + by_gene(["ID_REF", *"abc"]) + "!series_matrix_table_end\t\t\n",
+    ],
+    ids=["gct", "geo", "padded"],
+)
+def test_following_the_error_on_a_format_of_tabs_that_was_saved_with_commas(read, content):
+    with pytest.raises(InputError) as error:
+        read(content.replace("\t", ","))
+    (flags,) = advice(str(error.value))
+    assert read(content.replace("\t", ","), **flags).rows.tolist() == VALUES.T.tolist()
+
+
+def test_digits_of_another_script_are_not_called_missing(read):
+    with pytest.raises(InputError, match=r"line 3.*digits 0 to 9"):
+        read("id,a,b\nx,1.5,2\ny,\uff15\uff0e\uff11,3\nz,2,4\n")
+
+
+@pytest.mark.parametrize(
+    ("corner", "name"),
+    [
+        ("PG.ProteinAccessions", "P0{}31"),
+        ("clade_name", "Firmicutes {}"),
+        ("", "sp|P0{}31|A_HUMAN"),
+        ("", "k__Bacteria|p__{}"),
+        ("Row.names", "M1{}T40"),
+    ],
+)
+def test_proteins_taxa_and_peaks_down_the_side_are_features(read, corner, name):
+    table = read(by_gene([corner, "S1", "S2", "S3"], start=lambda n: [name.format(n)]))
+    assert table.rows.tolist() == VALUES.T.tolist()
 
 
 def test_keeping_a_column_of_words_points_to_the_recipe_that_reads_them(read, tmp_path):

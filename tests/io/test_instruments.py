@@ -45,6 +45,7 @@ SAVERS = {
     "a.fcs": save_fcs,
     "a.sav": lambda path: pyreadstat.write_sav(FRAME, path),
     "a.zsav": lambda path: pyreadstat.write_sav(FRAME, path, compress=True),
+    "a.por": lambda path: pyreadstat.write_por(FRAME, path),
     "a.dta": lambda path: pyreadstat.write_dta(FRAME, path),
     "old.dta": lambda path: FRAME.to_stata(path, write_index=False, version=114),
     "a.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
@@ -58,7 +59,7 @@ def test_each_gives_the_same_table_and_is_refused_if_cut_short(tmp_path, name):
     table = read_table(path)
     assert (dense(table.rows).tolist(), table.features) == (X.tolist(), GENES)
     content = path.read_bytes()
-    for size in (30, len(content) // 2, len(content) - 44):
+    for size in (70, len(content) // 2, len(content) - 90):
         path.write_bytes(content[:size])
         with pytest.raises(InputError, match=name):
             read_table(path)

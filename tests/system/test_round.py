@@ -1,12 +1,27 @@
 """Whole rounds, with the commands that people type."""
 
 import json
+import re
 import signal
 import urllib.request
 
 import numpy as np
+import pytest
+from typer.testing import CliRunner
 
-from tests.system.consortium import Processes, free_port, save_rows, until
+from fedsc.errors import InputError
+from fedsc.io import read_feature_list
+from fedsc_cli.main import app
+from tests.compatibility.conftest import release  # noqa: F401
+from tests.compatibility.release import released
+from tests.system.consortium import Hub, Processes, free_port, save_rows, until
+
+
+def command(*arguments):
+    """In this process."""
+    done = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def test_five_agents_on_tcga_give_the_labels_of_the_simulator(shared, tmp_path):
@@ -27,6 +42,43 @@ def test_five_agents_on_tcga_give_the_labels_of_the_simulator(shared, tmp_path):
             expected = (tmp_path / "simulated" / f"{site}.labels.csv").read_text()
             assert (tmp_path / site / "tcga.labels.csv").read_text() == expected
         assert json.loads(fedsc.run("job", "show", "tcga", "--json", *reach))["state"] == "done"
+
+
+def test_four_hospitals_tables_give_the_labels_of_the_simulator(shared, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = {path.stem: path for path in sorted((shared / "inputs" / "heart").glob("*.csv"))}
+    reading, terms = ("--truth", "disease"), ("--recipe", "table", "--clusters", 3, "--seed", 3)
+    for site, path in files.items():
+        command("features", "export", path, *reading, "--recipe", "table", "--out", f"{site}.txt")
+    command("features", "common", *(f"{site}.txt" for site in files), "--out", "columns.txt")
+    assert len({name.partition("=")[0] for name in read_feature_list("columns.txt")}) == 13
+    command("simulate", *files.values(), *reading, *terms, "--out", "simulated", "--no-reports")
+    with Processes(tmp_path) as fedsc:
+        reach = ("--coordinator", fedsc.coordinator("--insecure").route.address, "--insecure")
+        job = ("job", "create", "heart", "--sites", 4, "--features", "columns.txt", *terms, *reach)
+        with pytest.raises(InputError, match="--epsilon"):
+            command(*job, "--epsilon", 1)
+        command(*job)
+        for site, path in files.items():
+            flags = ("--name", site, "--data", path, "--out", site, "--seed", 3, "--no-report")
+            fedsc.start(site, "site", "run", *flags, *reading, "--once", *reach)
+        for site in files:
+            fedsc.finish(site)
+            expected = (tmp_path / "simulated" / f"{site}.labels.csv").read_text()
+            assert (tmp_path / site / "heart.labels.csv").read_text() == expected
+
+
+def test_an_agent_of_release_0_1_is_named_where_a_job_needs_a_newer_one(release, tmp_path):  # noqa: F811
+    (tmp_path / "a.csv").write_text("id,a,b\nx,1,2\ny,3,4\n")
+    (tmp_path / "list.txt").write_text("a\nb\nc\n")
+    with Hub(tmp_path / "hub", secure=False) as hub, Processes(tmp_path) as fedsc:
+        reach = ("--coordinator", hub.route.address, "--insecure")
+        with released(fedsc, release):
+            fedsc.start("old", "site", "run", "--name", "old", "--data", "a.csv", "--out", "out", *reach)
+        for recipe in ("table", "counts"):
+            terms = ("--clusters", 3, "--recipe", recipe, "--features", tmp_path / "list.txt")
+            command("job", "create", recipe, "--site", "old", *terms, *reach)
+            until(lambda job=recipe: re.search("old .* must upgrade", command("job", "show", job, *reach)))
 
 
 def test_the_demo_scores_its_labels_and_writes_both_reports(tmp_path):

@@ -53,7 +53,10 @@ class LocalSettings:
             _check_number("epsilon", self.epsilon, *_EPSILONS)
         _check_number("delta", self.delta, *_DELTAS)
         if self.recipe == "table" and self.epsilon is not None:
-            raise InputError("The recipe table cannot be private. Leave out --epsilon, or use --standards.")
+            raise InputError(
+                "The recipe table cannot be private. Leave out --epsilon, or use --recipe standardise with "
+                "public --standards."
+            )
         if self.recipe == "table" and self.method != "default":
             raise InputError(
                 f"The method {self.method} takes no missing cells or scales, as the recipe table needs. "

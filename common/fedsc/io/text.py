@@ -74,10 +74,11 @@ class Text(Iterator[str]):
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         text, encoding = _text_of(path, options)
-        if "\0" in text:
+        if (nul := text.find("\0")) >= 0:
+            line = text.count("\n", 0, nul) + 1
             raise InputError(
-                f"{path} holds NUL bytes, so it is not text, nor is it another format that fedsc reads. "
-                "Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
+                f"{path} holds NUL bytes, from line {line}, so it is not text, nor is it another format that "
+                "fedsc reads. Save it as CSV; if it is UTF-16 text, pass --encoding utf-16-le."
             )
         self.notes: list[str] = []
         if not options.encoding and not encoding.startswith("utf"):
@@ -142,5 +143,7 @@ def _bytes_of(path: Path, options: ReadOptions) -> bytes:
             as_text, as_cells = len(some) + 16 * some.count(b"\n"), 8 * sum(map(some.count, b",;\t"))
             needed += max(as_text, as_cells) * len(block) / len(some)
             require_room(needed / share_read(), path, options)
+            if isinstance(stream, io.BufferedReader):
+                return path.read_bytes()  # It is not packed, so it cannot be larger than it looks.
             whole.write(block)
     return whole.getvalue()

@@ -22,6 +22,8 @@ from fedsc.io.text import Text
 _HEAD_LINES, _HEAD_CHARACTERS, _SAMPLE_LINES, _SAMPLE_CHARACTERS = 200, 4 << 20, 30, 4000
 _SEPARATORS = "\t;,|"
 _QUOTED = re.compile(r'"[^"]*"')
+#: For the formats that are defined with tabs.
+TABS = 'If it was saved with another separator than the tab, name that, such as --separator ",".'
 
 
 def read(path: Path, options: ReadOptions, text: Text) -> Grid:

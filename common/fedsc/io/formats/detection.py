@@ -39,6 +39,7 @@ _SIGNATURES = {
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01": Format("statistical", "a Stata file", "dta"),
     rb"\0{12}\xc2\xea\x81\x60": Format("statistical", "a SAS file", "sas7bdat"),
     rb"HEADER RECORD\*{7}LIB": Format("statistical", "a SAS transport file", "xport"),
+    rb".{40}ASCII SPSS PORT FILE": Format("statistical", "an SPSS portable file", "por"),
     rb"FCS[23]\.\d {4}": Format("fcs", "an FCS file"),
 }
 

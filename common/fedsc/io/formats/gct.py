@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.formats.delimited import records
+from fedsc.io.formats.delimited import TABS, records
 from fedsc.io.layout.body import Layout
 from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.numbers import NumberReader
@@ -19,7 +19,7 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     head = list(islice(filled, 3))
     sizes = " ".join(head[1][1]).split() if len(head) == 3 else []
     if len(sizes) not in (2, 4) or not all(map(str.isdigit, sizes)):
-        raise InputError(f"{path} starts as GCT, but its second line is not its sizes, parted by tabs.")
+        raise InputError(f"{path} starts as GCT, but its second line is not its sizes. {TABS}")
     n_features, n_samples, n_details, n_side_rows = (*map(int, sizes), 1, 0)[:4]
     require_room(8 * n_features * n_samples, path, options)
     header = [name.strip() for name in head[2][1]]

@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from fedsc.errors import InputError
-from fedsc.io.formats.delimited import records
+from fedsc.io.formats.delimited import TABS, records
 from fedsc.io.layout.body import Layout, Record
 from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.numbers import NumberReader
@@ -35,6 +35,8 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
             f"{path} describes its samples but holds no values, as is usual for sequencing series. "
             "Download the series' supplementary table of counts instead."
         )
+    if len(header[1]) == 1:
+        raise InputError(f"{path}, line {header[0]} should name the samples, and has one cell. {TABS}")
     layout = Layout(list(map(str.strip, header[1])), len(header[1]), chain([first], table), path, options)
     layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
     grid = grid_from_layout(layout, options, NumberReader(options))
@@ -53,4 +55,4 @@ def _until_end(filled: Iterator[Record], path: Path) -> Iterator[Record]:
         if record[1][0].strip() == _END:
             return
         yield record
-    raise InputError(f"{path} has no line {_END}, so it is cut short. Download it again.")
+    raise InputError(f"{path} has no line {_END}, so it is cut short. Download it again. {TABS}")

@@ -43,11 +43,10 @@ def _parsed(
         return None
     names = [str(column) for column in range(layout.width)]
     # In pyarrow's own memory: its threads would need the interpreter to free ours, even as that exits.
-    stream = pa.BufferOutputStream()
-    stream.write(run.encode())
+    content = pa.scalar(run, pa.large_string()).as_buffer()
     try:
         table = arrow_csv.read_csv(
-            stream.getvalue(),
+            content,
             arrow_csv.ReadOptions(
                 column_names=names, block_size=max(_TASK_BYTES, _TASK_ROWS * min(run.find("\n"), _TASK_BYTES))
             ),

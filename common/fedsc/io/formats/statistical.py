@@ -17,15 +17,15 @@ from fedsc.words import listed
 
 # pyreadstat gives each cell as a Python object.
 _CELL_BYTES = 56
-_XPORT_RECORD = 80
+_RECORD = 80
 
 
 def read(path: Path, options: ReadOptions, kind: str) -> Grid:
-    if kind == "xport" and path.stat().st_size % _XPORT_RECORD:
-        raise InputError(f"{path} is a SAS transport file that is cut short. Copy or save it again.")
-    reader = partial(
-        getattr(pyreadstat, f"read_{kind}"), path, output_format="dict", encoding=options.encoding
-    )
+    if _is_cut_short(path, kind):
+        raise InputError(f"{path} is cut short. Copy or save it again.")
+    reader = partial(getattr(pyreadstat, f"read_{kind}"), path, output_format="dict")
+    if kind != "por":  # It has a table of its own letters.
+        reader = partial(reader, encoding=options.encoding)
     try:
         columns, about = _within_limits(reader, path, options)
     except (pyreadstat.ReadstatError, UnicodeError) as error:
@@ -61,6 +61,16 @@ def read(path: Path, options: ReadOptions, kind: str) -> Grid:
             "Pass --missing=CODE for a code that means missing."
         )
     return grid
+
+
+def _is_cut_short(path: Path, kind: str) -> bool:
+    """The two formats for transport do not say how many rows they have, and pad their last record."""
+    size = path.stat().st_size
+    if kind != "por":
+        return kind == "xport" and size % _RECORD != 0
+    with path.open("rb") as file:
+        file.seek(max(size - _RECORD, 0))
+        return not file.read().rstrip().endswith(b"Z")
 
 
 def _within_limits(reader: Callable[..., Any], path: Path, options: ReadOptions) -> tuple[Any, Any]:

@@ -146,8 +146,10 @@ def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
     # Units under the header may fill only a few cells.
     units = row == 0 and len(used) > 2 and np.isnan(grid.values[0, used]).all()
     wordy = units or 2 * sum(fault[0] == row for fault in faults) > len(used) > 2
-    if NUMBER_LIKE.fullmatch(word):
-        cure = "Write all numbers alike, or name the decimal mark with --decimal."
+    if any(letter.isdecimal() and not letter.isascii() for letter in word):
+        cure = "Write it with the digits 0 to 9."
+    elif NUMBER_LIKE.fullmatch(word):
+        cure = f"Write all numbers alike, name the decimal mark with --decimal, or pass {drop}."
     elif DRESSED.fullmatch(word):
         cure = f"Write bare numbers, or pass {drop}."
     elif wordy and 2 * grid.words[column] < len(grid.values):

@@ -20,7 +20,7 @@ _SUMMARY = re.compile(
 )
 _PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|\D*:")
 _MARKED_NOTE = re.compile(r"[*\u2020]+ ?\w+ |(?i:notes?|source):")
-_SPECIAL_START = re.compile(rf"\n([#`]|({_SUMMARY.pattern})\n)", re.IGNORECASE)
+_SPECIAL_START = re.compile(rf"\n(?![-\d])([#`]|({_SUMMARY.pattern})\n)", re.IGNORECASE)
 
 
 @dataclass

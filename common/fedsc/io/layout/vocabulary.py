@@ -16,7 +16,8 @@ _LABELS = re.compile(
 )
 _FEATURES = re.compile(
     r"(ensembl |entrez |hugo |hgnc |external )?(gene|probe|probe ?set|feature|transcript|protein|otu|peptide"
-    r"|metabolite)s?( ?(id|name|symbol)s?)?|(pg )?protein ?groups?|majority protein ids|precursor id"
+    r"|metabolite|clade)s?( ?(id|name|symbol)s?)?|(pg )?protein ?(group|accession)s?|pg genes"
+    r"|majority protein ids|precursor id"
     r"|(hugo |hgnc )?symbol|id ref|target id|tracking id|ensembl( id)?"
 )
 _CONTACTS = re.compile(
@@ -45,6 +46,7 @@ COUNTERS = frozenset(
 
 _SURE_FEATURE = re.compile(
     r"ENS[A-Z]*[GTP]\d{6,}.*|\d+(_[a-z])?_at|ILMN_\d+|cg\d{8}|[NX][MR]_\d+.*|FBgn\d+|AT\dG\d{5}|Y[A-P][LR]\d{3}[CW].*"
+    r"|(sp|tr)\|\w+\|.+|[kd]__\w.*|M\d+T\d+(_\d+)?"  # UniProt, taxa, and XCMS's peaks
     r"|(?i:(gene|feature|feat|probe|pixel|px|protein|otu|var|dim|pc)[-_ .]?\d+)"
 )
 _SURE_ROW = re.compile(
