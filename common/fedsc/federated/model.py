@@ -110,7 +110,8 @@ def distances(model: GlobalModel, points: Floats) -> Floats:
     """Points x clusters: what is left of the squared distance to a cluster's mean outside its subspace."""
     count, rank, axes = model.directions.shape
     along = points @ model.directions.reshape(-1, axes).T
-    along -= np.einsum("krp,kp->kr", model.directions, model.means).ravel()
+    if model.means.any():
+        along -= np.einsum("krp,kp->kr", model.directions, model.means).ravel()
     along = along.reshape(len(points), count, rank)
     left = squared_distances(points, model.means)
     left -= np.einsum("nkr,nkr->nk", along, along)

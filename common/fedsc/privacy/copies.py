@@ -23,13 +23,21 @@ def spacing(gram: Floats, n_features: int) -> float:
     if size < 2:
         return 2**0.5
     probes = np.arange(0, size, max(1, size // _PROBES))
-    squares = np.maximum(2 - 2 * np.abs(gram[probes], dtype=float), 0)
+    cosines = np.abs(gram[probes])
+    cosines[np.arange(len(probes)), probes] = 0
+    usual = _upper(_squares(cosines.max(axis=1))) ** 0.5
+    # Among few features, rows crowd together by chance.
+    share = _LEAST_SPACING * size ** (-1 / max(n_features - 1, 1))
+    if usual >= share * 2**0.5:  # no two rows are further apart
+        return float(usual)
+    squares = _squares(np.abs(gram[probes]))
     # Pairs of copies pull the mean down, and the upper quartile only once they are nearly all the pairs.
     apart = max(squares.mean(), _upper(squares.ravel()))
-    squares[np.arange(len(probes)), probes] = np.inf
-    # Among few features, rows crowd together by chance.
-    crowding = size ** (-1 / max(n_features - 1, 1))
-    return float(max(_upper(squares.min(axis=1)) ** 0.5, _LEAST_SPACING * crowding * apart**0.5))
+    return float(max(usual, share * apart**0.5))
+
+
+def _squares(cosines: Floats) -> Floats:
+    return np.maximum(2 - 2 * cosines.astype(float), 0)
 
 
 def _upper(values: Floats) -> float:
@@ -62,7 +70,7 @@ def hold_back(
     """The vectors to send, and which of their local clusters may go: those `limit` away from every point."""
     near = nearest_rows(vectors, points)[1] < limit
     vectors, kept = vectors.copy(), np.ones(owners.max(initial=-1) + 1, bool)
-    for cluster in np.unique(owners[near]):
+    for cluster in sorted(set(owners[near].tolist())):
         own = owners == cluster
         basis = _turned_away(vectors[own], points, limit, rng) if own.sum() > 1 else None
         if basis is None:
