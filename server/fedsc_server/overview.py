@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from fedsc.errors import InputError
 from fedsc.jobs.spec import JobState
 from fedsc.v1 import admin_pb2 as pb
 from fedsc.v1 import job_pb2
@@ -124,15 +125,17 @@ def _may_get_result(job: Job, part: Part) -> bool:
     return job.state == JobState.DONE and part.status != job_pb2.SITE_STATUS_AWAITING_APPROVAL
 
 
+def _may_lack_features(job: Job) -> bool:
+    try:
+        return bool(job.spec.task.features) and job.spec.task.recipe().kind == "counts"
+    except InputError:  # The recipe is newer than this coordinator.
+        return False
+
+
 def _note(job: Job, part: Part, counts: bool, present: Round | None, site: pb.Site) -> str:
     if part.status == job_pb2.SITE_STATUS_LABELLED:
         return job.kind.delivered[not counts]
-    task = job.spec.task
-    if (
-        part.status == job_pb2.SITE_STATUS_FEATURES_DIFFER
-        and task.features
-        and task.recipe().kind == "counts"
-    ):
+    if part.status == job_pb2.SITE_STATUS_FEATURES_DIFFER and _may_lack_features(job):
         return f"{TROUBLES[part.status]}; if it lacks only some and runs fedsc 0.1, it must upgrade"
     if part.status in TROUBLES:
         return TROUBLES[part.status]

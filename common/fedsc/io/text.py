@@ -90,7 +90,7 @@ class Text(Iterator[str]):
             )
         #: How many lines have gone by.
         self.line = 0
-        self._path, self._at, self._offered = path, 0, 0
+        self._path, self._at, self._declined = path, 0, 0
         self._text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
 
     def __next__(self) -> str:
@@ -102,16 +102,21 @@ class Text(Iterator[str]):
         self.line += 1
         return _ended(self._text[start : self._at].lstrip("\ufeff"))
 
-    def ahead(self) -> str:
-        """Many lines at once, which stay unread until `skip`. No line is offered twice."""
-        if self._at < self._offered or self._at == len(self._text):
-            return ""
-        self._offered = self._end_of_line(self._at + _BLOCK)
-        return _ended(self._text[self._at : self._offered])
+    def ahead(self) -> Iterator[str]:
+        """Runs of many lines, which stay unread. Each in turn is then skipped, until one is declined."""
+        start = self._at
+        while self._declined <= start < len(self._text):
+            end = self._end_of_line(start + _BLOCK)
+            yield _ended(self._text[start:end])
+            start = end
 
     def skip(self, lines: int) -> None:
-        self._at = self._offered
+        self._at = self._end_of_line(self._at + _BLOCK)
         self.line += lines
+
+    def decline(self) -> None:
+        """No line of the run is offered again."""
+        self._declined = self._end_of_line(self._at + _BLOCK)
 
     def _end_of_line(self, start: int) -> int:
         return self._text.find("\n", start) + 1 or len(self._text)

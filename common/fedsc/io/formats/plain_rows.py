@@ -6,7 +6,11 @@ to those, which also word every error.
 
 import csv
 import re
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +25,8 @@ from fedsc.io.text import Text
 
 # pyarrow gives each thread this much at a time, or this many rows if that is more: it pays for each column.
 _TASK_BYTES, _TASK_ROWS = 1 << 20, 100
+# With two runs under way, one keeps the cores busy while the other's numbers are copied.
+_RUNS_AHEAD = 2
 
 
 def plain_rows(
@@ -29,16 +35,21 @@ def plain_rows(
     # A line that was read and has not yet become a row must go first.
     if text.line != last_line or separator == " " or len(text_columns) == layout.width:
         return
-    while run := text.ahead():
-        if not (part := _parsed(run, text.line + 1, separator, layout, text_columns, mark)):
-            return
-        text.skip(len(part.lines))
-        yield part
+    with ThreadPoolExecutor(min(_RUNS_AHEAD, pa.cpu_count())) as pool:
+        parts = (pool.submit(_parsed, run, separator, layout, text_columns, mark) for run in text.ahead())
+        begun = deque(islice(parts, _RUNS_AHEAD))
+        while begun:
+            if not (part := begun.popleft().result()):
+                text.decline()
+                return
+            begun.extend(islice(parts, 1))
+            part = replace(part, lines=part.lines + text.line)
+            text.skip(len(part.lines))
+            yield part
 
 
-def _parsed(
-    run: str, line: int, separator: str, layout: Layout, text_columns: Ints, mark: str | None
-) -> Parsed | None:
+def _parsed(run: str, separator: str, layout: Layout, text_columns: Ints, mark: str | None) -> Parsed | None:
+    """Its lines are numbered from 1."""
     if "\ufeff" in run or not _quotes_are_plain(run, separator):
         return None
     names = [str(column) for column in range(layout.width)]
@@ -75,7 +86,7 @@ def _parsed(
     if np.isnan(values[firsts == ""]).all(axis=1).any():
         return None  # It may be an empty line.
     by_row = np.arange(len(cells)).reshape(-1, size).T.ravel()
-    return Parsed(np.arange(line, line + size, dtype=np.int64), values, cells.take(by_row))
+    return Parsed(np.arange(1, size + 1, dtype=np.int64), values, cells.take(by_row))
 
 
 def _quotes_are_plain(run: str, separator: str) -> bool:

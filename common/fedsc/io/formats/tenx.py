@@ -103,4 +103,4 @@ def _companion(
             )
         if path := next(iter(nearest), None):
             notes.append(f"The {names[0]} come from {quoted(path.name)}.")
-    return path and [line.strip().split("\t") for line in Text(path, options) if line.strip()]
+    return [line.strip().split("\t") for line in Text(path, options) if line.strip()] if path else None

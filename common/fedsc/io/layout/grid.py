@@ -124,7 +124,8 @@ class _Growing:
                 f"{grid.source}, line {lines[at // width]}, column {quoted(grid.name(columns[at % width]))}"
             )
 
-        values, words = (found.reshape(-1, width) for found in reader.read(cells, place, width))
+        values, words = reader.read(cells, place, width)
+        values, words = values.reshape(-1, width), words.reshape(-1, width)
         for at in np.flatnonzero(words.any(axis=0)).tolist():
             row = int(words[:, at].argmax())
             grid.first_word.setdefault(int(columns[at]), (self.size + row, cells[row * width + at].as_py()))
