@@ -11,6 +11,7 @@ from fedsc.errors import InputError
 from tests.federated.made import clumps, digits, fit, flats
 
 
+@pytest.mark.filterwarnings("ignore:FedSC ignores its second argument")
 @parametrize_with_checks([SparseSubspaceClustering(), FedSC()])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

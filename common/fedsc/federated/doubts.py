@@ -16,7 +16,7 @@ from fedsc.words import counted
 # Structureless data scores up to about half of this. With fewer nodes, the score says nothing.
 _LEAST_QUALITY, _FEWEST_NODES = 0.25, 20
 # The share of the rows that keep their cluster in reruns of a sound result, and of a useless one.
-_STEADY, _UNSTEADY = 0.85, 0.6
+_STEADY, _UNSTEADY = 0.8, 0.6
 # Sites of one class each are told from sites with quirks by their likeness to other sites.
 _MOSTLY = 0.8
 # A site lacks a cluster if it has under this share of its due.

@@ -16,6 +16,8 @@ from fedsc.subspace.principal import principal_axes, whitening
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
 _NOISE_SHARE = 0.03
+# Directions among a few small clusters' means are mostly chance. With this many a cluster, the share is 1.
+_CHANCE_NODES = 6
 _MOST_TYPICAL = 200
 
 
@@ -49,7 +51,8 @@ def fit_model(
         (points[own] - mean) @ metric.T * np.sqrt(weights[own] / weights[own].sum())[:, None]
         for own, mean in zip(groups, means, strict=True)
     ]
-    directions, leading = directions_of(spreads, grouping.rank, rng)
+    chance = 0 if scale is None else (_CHANCE_NODES * len(groups) / len(grouping.labels)) ** 2
+    directions, leading = directions_of(spreads, grouping.rank, rng, _NOISE_SHARE + chance)
     centres = unit(space.origin + (means if space.affine else leading) @ space.axes)
     if not space.affine:
         centres = upright(centres)
@@ -76,9 +79,11 @@ def fit_model(
     ), offsets
 
 
-def directions_of(spreads: Sequence[Floats], rank: int, rng: Generator) -> tuple[Floats, Floats]:
+def directions_of(
+    spreads: Sequence[Floats], rank: int, rng: Generator, share: float = _NOISE_SHARE
+) -> tuple[Floats, Floats]:
     """A model's directions and each cluster's leading axis, from its points' weighted gaps to its mean."""
-    noise = _NOISE_SHARE * np.mean([float(np.sum(spread**2)) for spread in spreads if spread.any()] or [1.0])
+    noise = share * np.mean([float(np.sum(spread**2)) for spread in spreads if spread.any()] or [1.0])
     width = spreads[0].shape[1]
     directions = np.zeros((len(spreads), min(rank, width), width), np.float32)
     leading = np.zeros((len(spreads), width), np.float32)

@@ -9,10 +9,11 @@ from fedsc.subspace.arrays import members, squared_lengths
 
 # By each measure, a cluster reaches this many deviations past its typical row. More call fewer rows unknown,
 # rightly or not. The last measure varies with a row's noise, so it only catches rows of another kind.
-_DEVIATIONS = np.array([2.3, 2.3, 4])
+_DEVIATIONS = np.array([2.3, 2, 4])
 MEASURES = len(_DEVIATIONS)
 # A cluster's own spread counts as much as the whole site's once it has this many rows.
 _FEWEST_ROWS = 20
+_FLATTERY = np.array([6, 6, 0])
 
 
 def remoteness(model: GlobalModel, points: Rows, left: Floats, labels: Ints) -> Floats:
@@ -40,7 +41,9 @@ def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
     typical = shrunk(logs, 0.5, 1)
     # Only the far side matters, and it is the longer one.
     spread = shrunk(logs - typical[labels], 0.84, _FEWEST_ROWS)
-    return np.asarray(np.exp(typical + _DEVIATIONS * spread + 1e-3), np.float32)
+    # A subspace lies nearer to the rows that it was fitted to than to fresh ones, the more so if they are few.
+    flattery = _FLATTERY / (sizes + _FEWEST_ROWS / 2)
+    return np.asarray(np.exp(np.minimum(typical + _DEVIATIONS * spread + flattery + 1e-3, 80)), np.float32)
 
 
 def widest(reaches: Floats, sizes: Ints) -> Floats:

@@ -63,7 +63,7 @@ def test_rows_of_a_new_class_are_counted_and_can_go_without_a_label():
     ]
     near, none = np.array(labels("near.csv")), np.array(labels("none.csv"))
     unknown = none == -1
-    assert unknown[:50].all() and unknown[50:].mean() <= 0.1
+    assert unknown[:50].all() and unknown[50:].mean() <= 0.05
     assert near.min() == 0 and (near == none)[~unknown].all()
     assert pd.read_csv("near.csv")["confidence"][unknown].max() <= 0.1
     assert all(f"fit no cluster: {unknown.sum()} " in text and "verdict: sound" in text for text in told)

@@ -14,13 +14,28 @@ from fedsc.subspace.arrays import members
 _FURTHER = 2.5
 # No difference between populations makes a feature this many times larger or smaller.
 _OTHER_UNIT = 100
+_TAKEN_OVER = 0.2
 
 
 def in_other_units(uploads: Uploads) -> Mask:
-    """For each site: whether a feature of its table is far out of proportion to those at all other sites."""
+    """For each site: whether one of its features is far out of proportion to the same at all other sites."""
+    present = np.unique(uploads.sites)
+    odd = np.zeros(len(uploads.names), bool)
+    if uploads.geometry == Geometry.TABLE:
+        return _by_moments(uploads)
+    if len(present) >= 3 and not any(uploads.moments):
+        # Rows are at unit length, so a feature in a larger unit takes over their squares.
+        shares = np.array([np.mean(uploads.firsts[uploads.by_site[site]] ** 2, axis=0) for site in present])
+        shares /= shares.sum(axis=1, keepdims=True) + 1e-30
+        runner_up = np.partition(shares, -2, axis=0)[-2]
+        odd[present] = ((shares > _TAKEN_OVER) & (shares > _OTHER_UNIT / 2 * runner_up)).any(axis=1)
+    return _minority(odd, len(present))
+
+
+def _by_moments(uploads: Uploads) -> Mask:
     odd = np.zeros(len(uploads.names), bool)
     known = {site: own for site, own in enumerate(uploads.moments) if own is not None}
-    if uploads.geometry != Geometry.TABLE or len(known) < 3:
+    if len(known) < 3:
         return odd
     sizes = np.array([np.hypot(own.means, np.sqrt(own.variances)) for own in known.values()])
     # A feature that is lacking or always 0 at a site says nothing of its unit.
@@ -40,8 +55,8 @@ def far_from_others(uploads: Uploads, layout: Layout, rng: Generator) -> Mask:
     nearest = gaps_between(points, layout.sites, rng).min(axis=1) * points.var(axis=0).sum()
     parts = members(layout.sites)
     gaps = np.array([np.quantile(nearest[own], 0.25) for own in parts])
-    spreads = np.array([points[own].var(axis=0).sum() for own in parts])
-    odd[present] = (gaps > _FURTHER * np.median(gaps)) & (gaps > np.median(spreads) / 2)
+    far = gaps > _FURTHER * np.median(gaps)
+    odd[present] = far & (gaps > points[~far[layout.sites]].var(axis=0).sum() / 2)
     return _minority(odd, len(present))
 
 

@@ -39,7 +39,7 @@ def gather(uploads: Uploads, points: Floats, heeded: Mask, count: int, rng: Gene
         if capped.sum() <= budget:
             break
     quotas = capped
-    order = rng.permutation(len(quotas))
+    order: Ints = rng.permutation(len(quotas))
     if quotas.sum() > budget:
         order = _covering(uploads, points, order, np.cumsum(quotas[order]) <= _DRAWN_SHARE * budget)
     quotas[order[np.cumsum(quotas[order]) > budget]] = 0
