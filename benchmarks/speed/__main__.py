@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.speed import cohort, connections, peers, profile, reading, scaling
+from benchmarks.speed import cohort, connections, peers, profile, reading, scaling, waiting
 
 PARTS = {
     "paper": peers.paper_method,
@@ -15,6 +15,7 @@ PARTS = {
     "connections": lambda _: print("\n", connections.measure()),
     "profile": lambda _: profile.main(),
     "reading": lambda _: reading.main(),
+    "waiting": lambda folder: folder and waiting.main(folder),
 }
 
 

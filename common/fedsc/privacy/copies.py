@@ -37,7 +37,7 @@ def spacing(gram: Floats, n_features: int) -> float:
 
 
 def _squares(cosines: Floats) -> Floats:
-    return np.maximum(2 - 2 * cosines.astype(float), 0)
+    return np.asarray(np.maximum(2 - 2 * cosines.astype(float), 0))
 
 
 def _upper(values: Floats) -> float:
