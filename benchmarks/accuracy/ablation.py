@@ -7,74 +7,88 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks import tables
-from benchmarks.federations import REAL, SYNTHETIC, accuracy
-from fedsc.federated import labelling, views
-from fedsc.federated.default import central, joining, local
+from benchmarks.accuracy.studies import ari
+from benchmarks.federations import REAL, STUDIES, SYNTHETIC
+from fedsc.federated import labelling, model, stability, views
+from fedsc.federated.default import central, cuts, layout, local, scales, small_clusters
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
-from fedsc.subspace import blocks
+from fedsc.io.in_memory import count_rows
 
-CASES = {name: recipe for name, recipe in REAL.items() if name != "coil100-paper"}
-CASES |= {name: SYNTHETIC[name] for name in ("synthetic-5",)}
+CASES = STUDIES | {
+    name: ("none", REAL[name]) for name in ("mnist-silo", "coil20-silo", "yaleb-silo", "har-silo")
+}
+CASES["synthetic-5"] = "none", SYNTHETIC["synthetic-5"]
 
-#: The patches that take out each part.
-PARTS = {
-    "nothing": [],
+
+def _even(moments):
+    return np.ones(len(moments.means), np.float32)
+
+
+#: The patches that take out each part: first those that change what a site sends.
+LOCAL_PARTS = {
     "whole subspaces": [(local, "looks_mirrored", lambda gram: False)],
-    "small local clusters (30 rows instead)": [(local, "_SIZE_MARGIN", 6)],
-    "whitening the shared axes": [(views, "whitened_weight", lambda *conductances: 0.0)],
-    "links by distance": [(views, "kernel_weight", lambda *conductances: 0.0)],
-    "removing site offsets": [(central, "site_offsets", lambda *given: None)],
-    "the sites' own links": [(joining, "_LINK_GAIN", 0.0)],
-    "edges forced across sites": [(joining, "_ACROSS_SHARE", 0.0)],
-    "cutting finer and merging": [(central, "_OVERCUTS", (1, 1, 1))],
-    "moving single nodes": [(blocks, "_SWEEPS", 0)],
+    "subspaces that meet": [(local.meeting, "may_meet", lambda squares: False)],
+    "weights for counts": [(local, "count_weights", _even), (scales, "count_weights", _even)],
+    "denoising at the site": [
+        (small_clusters, "denoised", lambda points, *_: points),
+        (small_clusters, "_SMOOTHING", 0),
+    ],
+    "whitening": [(views, "whitened_weight", lambda *_: 0.0)],
+}
+CENTRAL_PARTS = {
+    "site offsets": [(layout, "candidate_offsets", lambda *_: [])],
+    "each site's own scales": [(layout, "scales", lambda *given: scales.scales(*given)[:1])],
+    "the sites' links": [(central, "along_links", lambda *_: None)],
+    "cutting finer and merging": [(cuts, "_OVERCUTS", (1,))],
+    "the vote among cuts": [(cuts, "_TEMPERATURE", 1e-6)],
+    "allowing for few nodes": [
+        (cuts, "_SURE_NODES", 0),
+        (cuts, "_CHANCE_LEAD", 0),
+        (model, "_CHANCE_NODES", 0),
+    ],
     "the site's class shares": [(labelling, "_LEAST_SHARE", 1e3)],
     "reassigning rows": [],
 }
-_CHANGE_THE_LOCAL_STEP = (
-    "whole subspaces",
-    "small local clusters (30 rows instead)",
-    "whitening the shared axes",
-)
+PARTS = {"nothing": []} | LOCAL_PARTS | CENTRAL_PARTS
 
 
 def report(folder, seeds):
-    scores = np.array(
-        [
-            [_scores(recipe(folder, np.random.default_rng(seed)), seed) for seed in range(seeds)]
-            for recipe in CASES.values()
-        ]
-    ).mean(axis=1)
-    real = np.array([name in REAL for name in CASES])
-    tables.heading("Ablation", "Without", "Mean of real cases", "Change", "Largest loss", "Largest gain")
+    scores = [
+        [_scores(deal(folder, np.random.default_rng(seed)), recipe, seed) for seed in range(seeds)]
+        for recipe, deal in CASES.values()
+    ]
+    scores = np.mean(scores, axis=1)
+    tables.heading("Ablation", "Without", "Mean ARI", "Change", "Largest loss", "Largest gain")
     for part, column in zip(PARTS, scores.T, strict=True):
         change = column - scores[:, 0]
         ends = [
             f"{change[i]:+.1f} {list(CASES)[i]}" if abs(change[i]) >= 0.1 else ""
             for i in (change.argmin(), change.argmax())
         ]
-        tables.line(part, column[real].mean(), f"{change[real].mean():+.1f}", *ends)
+        tables.line(part, column.mean(), f"{change.mean():+.1f}", *ends)
 
 
-def _scores(case, seed):
-    sites = {str(site): case.rows[case.sites == site] for site in np.unique(case.sites)}
+def _scores(case, recipe, seed):
+    rows = count_rows(case.rows) if recipe == "counts" else case.rows
+    places = {str(site): case.sites == site for site in np.unique(case.sites)}
 
     def local_steps():
-        return {name: summarise(rows, LocalSettings(), site_rng(seed, name)) for name, rows in sites.items()}
+        settings = LocalSettings(recipe=recipe)
+        return {name: summarise(rows[own], settings, site_rng(seed, name)) for name, own in places.items()}
 
-    usual, scores = local_steps(), []
+    usual, scores, labels = local_steps(), [], np.zeros(len(rows), int)
     for part, patches in PARTS.items():
         with ExitStack() as stack:
-            for module, name, value in patches:
+            # Reruns judge the labels, and do not change them.
+            for module, name, value in [*patches, (stability, "_TRIALS", 1)]:
                 stack.enter_context(patch.object(module, name, value))
-            found = local_steps() if part in _CHANGE_THE_LOCAL_STEP else usual
+            found = local_steps() if part in LOCAL_PARTS else usual
             settings = CentralSettings(n_clusters=case.classes, seed=seed)
             result = cluster({name: own.summary for name, own in found.items()}, settings)
             if part == "reassigning rows":
                 result = replace(result, model=replace(result.model, reassign=False))
-            labels = [
-                relabel(sites[name], found[name], result.assignment_for(name))[0].labels for name in sites
-            ]
-        scores.append(accuracy(case.truth, np.concatenate(labels)))
+            for name, own in places.items():
+                labels[own] = relabel(rows[own], found[name], result.assignment_for(name))[0].labels
+        scores.append(ari(case.truth, labels))
     return scores

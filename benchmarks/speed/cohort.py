@@ -1,6 +1,7 @@
 """Large cohorts: beside the pipeline for pooled single cells, and with very rare classes."""
 
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,13 @@ from benchmarks import pooled, tables
 from benchmarks.federations import best_f1, source
 from benchmarks.speed.timing import apart, timed
 from fedsc import FedSC
+from fedsc.federated.settings import CentralSettings, LocalSettings
+from fedsc.federated.steps import cluster, relabel, site_rng, summarise
+from fedsc.io.in_memory import count_rows
 
 _SITES, _CELLS, _GENES = 10, 20_000, 2_000
+# A typical cell's counts in these genes. Droplet methods give about as many in their variable genes.
+_DEPTH = 1000
 # The deviation of a site's factor for each gene, in logarithms.
 _BATCH = 0.2
 # The share of a made cell's expression that is one real cell's own. The rest is the mean of its type.
@@ -22,30 +28,33 @@ _OWN = 0.5
 def beside_pooling(folder):
     tables.heading(
         f"{_SITES * _CELLS:,} cells x {_GENES:,} genes at {_SITES} sites",
-        *("Method", "Seconds", "Peak (MB)", "ARI", "F1 of the rarest type", "Clusters"),
+        *("Method", "Seconds", "Coordinator (s)", "Peak (MB)", "ARI", "F1 of the rarest type", "Clusters"),
     )
     with tempfile.TemporaryDirectory() as made:
         apart(_make_cells, folder, Path(made))
         truth, seconds = np.load(Path(made) / "truth.npy"), []
         rarest = truth == np.bincount(truth).argmin()
-        for title, work in (("fedsc, K auto", _federated), ("PCA, Harmony, neighbours, Leiden", _pooled)):
-            (labels, taken), peak = apart(work, Path(made))
+        for title, work in (
+            ("fedsc, one site after the other", _federated),
+            ("PCA, Harmony, neighbours, Leiden", _pooled),
+        ):
+            (labels, taken, central), peak = apart(work, Path(made))
             scores = 100 * adjusted_rand_score(truth, labels), f"{best_f1(rarest, labels):.2f}"
-            tables.line(title, taken, round(peak), *scores, len(set(labels.tolist())))
+            tables.line(title, taken, central, round(peak), *scores, len(set(labels.tolist())))
             seconds.append(taken)
-    print(f"\nfedsc is {seconds[1] / seconds[0]:.1f} times as fast.")
+    print(f"\nThe sites together are {seconds[1] / seconds[0]:.1f} times as fast.")
     print(f"The rarest of {truth.max() + 1} types has {rarest.mean():.1%} of the cells.")
 
 
 def _make_cells(folder, made):
-    """Poisson counts, at a real cell's depth, around a blend of that cell and its type's mean."""
+    """Poisson counts, around a blend of that cell and its type's mean."""
     rng, (counts, truth, _) = np.random.default_rng(0), source(folder, "pancreas")
     # The file has fewer genes than are wanted, so some are drawn twice.
     counts = counts[:, np.resize(rng.permutation(counts.shape[1]), _GENES)]
     depths = counts.sum(axis=1, keepdims=True)
     shares = counts / depths
     types = np.array([shares[truth == label].mean(axis=0) for label in np.unique(truth)])
-    rates = (_OWN * shares + (1 - _OWN) * types[truth]) * np.minimum(depths, np.median(depths))
+    rates = (_OWN * shares + (1 - _OWN) * types[truth]) * _DEPTH * (depths / np.median(depths)).clip(0.5, 2)
     drawn = rng.integers(len(rates), size=(_SITES, _CELLS))
     parts = [
         sparse.csr_array(rng.poisson(rates[own] * rng.lognormal(0, _BATCH, _GENES)).astype(np.float32))
@@ -55,25 +64,33 @@ def _make_cells(folder, made):
     np.save(made / "truth.npy", truth[drawn.ravel()])
 
 
-def _timed_after_warming(made, run):
+def _after_warming(made, run):
     """A small run comes first, so that neither side pays for imports or compiling."""
     cells, sites = sparse.load_npz(made / "cells.npz"), np.repeat(np.arange(_SITES), _CELLS)
     run(cells[::20], sites[::20])
-    return timed(lambda: run(cells, sites))
+    return run(cells, sites)
 
 
 def _federated(made):
-    return _timed_after_warming(
-        made, lambda cells, sites: FedSC(recipe="counts", random_state=0).fit_predict(cells, sites=sites)
-    )
+    def run(cells, sites):
+        settings, parts = LocalSettings(recipe="counts"), [cells[sites == site] for site in range(_SITES)]
+        start = time.perf_counter()
+        parts = {str(site): count_rows(part) for site, part in enumerate(parts)}
+        local = {name: summarise(rows, settings, site_rng(0, name)) for name, rows in parts.items()}
+        summaries = {name: own.summary for name, own in local.items()}
+        result, central = timed(lambda: cluster(summaries, CentralSettings()))
+        found = [relabel(parts[name], local[name], result.assignment_for(name))[0].labels for name in parts]
+        return np.concatenate(found), time.perf_counter() - start - central, central
+
+    return _after_warming(made, run)
 
 
 def _pooled(made):
-    def run(cells, sites):
+    def labels(cells, sites):
         points = pooled.harmonised(pooled.principal(sparse.csr_matrix(cells), "counts", 0), sites, 0)
         return pooled.leiden(pooled.neighbours(points, 0), 0)
 
-    return _timed_after_warming(made, run)
+    return _after_warming(made, lambda *given: (*timed(lambda: labels(*given)), ""))
 
 
 def rare_classes(seeds=3):

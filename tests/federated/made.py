@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
-from benchmarks.federations import Federation, subspaces
+from benchmarks.federations import Federation, accuracy, subspaces
 from fedsc import FedSC
 
 
@@ -29,6 +29,10 @@ def digits():
 
 def fit(case, count=None, **options):
     return FedSC(count or case.classes, random_state=0, **options).fit(case.rows, sites=case.sites)
+
+
+def score(case, model):
+    return accuracy(case.truth, model.labels_)
 
 
 def by_site(case):

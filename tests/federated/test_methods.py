@@ -11,11 +11,7 @@ from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
 from fedsc.federated.summary import summary_of
-from tests.federated.made import by_site, clumps, digits, fit, flats
-
-
-def score(case, model):
-    return accuracy(case.truth, model.labels_)
+from tests.federated.made import by_site, clumps, digits, fit, flats, score
 
 
 def best_published(case):
@@ -76,7 +72,7 @@ def test_default_beats_the_published_methods_on_digits_and_doubts_its_errors():
     assert model.diagnostics_.warnings == ()
 
 
-@pytest.mark.parametrize("name", ["tcga-batches", "har-silo", "yaleb-silo"])
+@pytest.mark.parametrize("name", ["tcga-batches", "pancreas-natural", "yaleb-silo"])
 def test_default_beats_the_published_methods_on_public_data(shared, name):
     case = REAL[name](shared / "data", np.random.default_rng(0))
     assert score(case, fit(case)) > best_published(case)

@@ -139,3 +139,11 @@ def test_any_small_federation_gets_labels_or_a_clear_refusal(seed, sizes, featur
         assert ((site.labelling.labels >= 0) == sites[name].any(axis=1)).all()
         assert site.labelling.labels.max() < result.n_clusters
         assert ((site.labelling.confidence >= 0) & (site.labelling.confidence <= 1)).all()
+
+
+@pytest.mark.parametrize("recipe", ["none", "counts", "table"])
+@pytest.mark.parametrize("value", [0, 1])
+def test_a_large_site_of_one_row_repeated_uploads_nothing(recipe, value):
+    rows = np.full((4000, 70), value, np.float32)
+    for stored in (rows, sparse.csr_array(rows)):
+        assert not summarise(stored, LocalSettings(recipe=recipe), site_rng(0, "a")).summary.n_clusters

@@ -41,7 +41,7 @@ def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
     typical = shrunk(logs, 0.5, 1)
     # Only the far side matters, and it is the longer one.
     spread = shrunk(logs - typical[labels], 0.84, _FEWEST_ROWS)
-    # A subspace lies nearer to the rows that it was fitted to than to fresh ones, the more so if they are few.
+    # A subspace lies nearer to its own rows than to fresh ones, the more so if they are few.
     flattery = _FLATTERY / (sizes + _FEWEST_ROWS / 2)
     return np.asarray(np.exp(np.minimum(typical + _DEVIATIONS * spread + flattery + 1e-3, 80)), np.float32)
 

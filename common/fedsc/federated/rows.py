@@ -37,8 +37,10 @@ def directions(rows: Rows) -> Rows:
 def polar(rows: Rows) -> tuple[Rows, Floats]:
     """The rows' directions, and the logarithms of their lengths."""
     if sparse.issparse(rows):
-        rows = sparse.csr_array(rows, copy=True)
-        rows.sum_duplicates()
+        rows = sparse.csr_array(rows)
+        if not rows.has_canonical_format:
+            rows = rows.copy()
+            rows.sum_duplicates()
         values, starts = rows.data, rows.indptr
     else:
         values, starts = np.asarray(rows).reshape(-1), np.arange(rows.shape[0] + 1) * rows.shape[1]
@@ -106,8 +108,22 @@ def placed(rows: Rows, scaling: Scaling | None, *, gaps: bool = False) -> tuple[
 def product(points: Rows, columns: Floats) -> Floats:
     """`points @ columns`. BLAS on a dense copy beats a sparse product, unless nearly all cells are zero."""
     if sparse.issparse(points) and points.nnz * _DENSE_FROM > np.prod(points.shape):
-        return np.concatenate([dense(points[block]) @ columns for block in blocks(points, _BLOCK_CELLS)])
+        points = sliceable(points)
+        return np.concatenate(
+            [dense(run_of(points, block)) @ columns for block in blocks(points, _BLOCK_CELLS)]
+        )
     return np.asarray(points @ columns)
+
+
+def run_of(rows: Rows, run: slice) -> Rows:
+    """`rows[run]`, without the search and the copy that scipy makes of sparse rows."""
+    if not sparse.issparse(rows):
+        return rows[run]
+    starts = rows.indptr[run.start : run.stop + 1]
+    cells = slice(starts[0], starts[-1])
+    part = sparse.csr_array((len(starts) - 1, rows.shape[1]), dtype=rows.dtype)
+    part.data, part.indices, part.indptr = rows.data[cells], rows.indices[cells], starts - starts[0]
+    return part
 
 
 def sliceable(rows: Rows) -> Rows:
@@ -120,7 +136,7 @@ def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[R
     if rows.shape[0] <= size:
         return [task(rows)]
     starts = range(0, rows.shape[0], size)
-    blocks = (rows[start : start + size] for start in starts)
+    blocks = (run_of(rows, slice(start, start + size)) for start in starts)
     return parallel_map(task, blocks, count=len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
 
 

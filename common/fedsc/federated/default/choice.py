@@ -12,7 +12,7 @@ from fedsc.arrays import Floats, Sparse
 from fedsc.federated.default.cuts import along_links
 from fedsc.federated.default.joining import Joiner
 from fedsc.federated.grouping import FIRST_GUESS, chosen
-from fedsc.subspace.spectral import spectrum
+from fedsc.subspace.spectral import CLEAN, spectrum
 
 # Higher resolutions favour more clusters.
 _RESOLUTION = 0.33
@@ -27,6 +27,8 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     """For K = 1, 2, ... `most`: shares that add up to 1."""
     # What a site lacks only shows among many clusters.
     joining = joiner.joining(min(2 * FIRST_GUESS, most), rng)
+    if joining.leading.shape[1] <= 2:
+        return _by_empty_space(joining.position, most, rng)
     plain = evidence(sum(joining.views), most, rng)
     if joining.linked is None or along_links(joining, chosen(plain), rng) is None:
         return plain
@@ -34,7 +36,6 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
 
 
 def evidence(graph: Sparse, most: int, rng: Generator, *, linked: bool = False) -> Floats:
-    """K = 1 is left to the warning about structure."""
     found = spectrum(graph, most + 1, rng)
     gaps = found.gaps()
     counts = np.arange(1, len(gaps) + 1)
@@ -43,6 +44,17 @@ def evidence(graph: Sparse, most: int, rng: Generator, *, linked: bool = False) 
     scores += (_LINKED_GAP_WEIGHT * counts if linked else _GAP_WEIGHT) * np.convolve(gaps, [0.5, 1, 0.5])[
         1:-1
     ]
+    return _shares(scores)
+
+
+def _by_empty_space(graph: Sparse, most: int, rng: Generator) -> Floats:
+    """In a plane even one blob has borders that few edges cross. So only a leap in conductance counts."""
+    conductances = 1 - spectrum(graph, most + 1, rng).values.clip(max=1)
+    return _shares(np.diff(conductances) / (conductances[1:] + CLEAN))
+
+
+def _shares(scores: Floats) -> Floats:
+    """K = 1 is left to the warning about structure."""
     if len(scores) > 1:
         scores[0] = -np.inf
     shares: Floats = softmax(scores / _TEMPERATURE)

@@ -7,9 +7,11 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Rows, dense
 from fedsc.federated.default.frame import Frame
+from fedsc.federated.grouping import LEADING_AXES
 from fedsc.federated.rows import SAMPLE_ROWS, gram_of, over_blocks, product, some_rows
 from fedsc.subspace.arrays import group_means, members, squared_lengths
 from fedsc.subspace.kmeans import kmeans
+from fedsc.subspace.principal import principal_axes
 
 #: The rows that are drawn at random. The rest of a sample is kept for what they miss.
 PILOT_ROWS = 5 * SAMPLE_ROWS // 6
@@ -22,12 +24,11 @@ _SUSPECTS = 1000
 _TIGHTER = 0.8
 
 
-def rare_rows(rows: Rows, frame: Frame, known: Rows, leading: Floats, least: int, rng: Generator) -> Ints:
-    """Rows that the pilot sample explains badly, and that have others like them. Outliers have none.
-
-    `known` has the pilot's points, and `leading` their principal coordinates.
-    """
-    pieces = kmeans(leading, _PIECES, rng, starts=1)
+def rare_rows(rows: Rows, frame: Frame, pilot: Ints, least: int, rng: Generator) -> Ints:
+    """Rows that the pilot sample explains badly, and that have others like them. Outliers have none."""
+    known = frame.place(rows[pilot])[0]
+    known = dense(known) if rows.shape[1] <= 2 * LEADING_AXES else known
+    pieces = kmeans(product(known, principal_axes(known, LEADING_AXES, rng)[0].T), _PIECES, rng, starts=1)
     sizes = np.bincount(pieces)
     centres = group_means(known, pieces)[sizes >= min(_COVERED // 2, sizes.max())]
     found, room = np.empty(0, int), SAMPLE_ROWS - PILOT_ROWS

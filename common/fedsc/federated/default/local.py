@@ -12,7 +12,7 @@ from fedsc.federated.default.tally import tally
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, LEADING_AXES
 from fedsc.federated.moments import count_weights, moments_of
-from fedsc.federated.rows import SAMPLE_ROWS, Sample, gram_of, some_rows, taken
+from fedsc.federated.rows import SAMPLE_ROWS, Sample, directions, gram_of, some_rows, taken
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import (
     absorb_small,
@@ -40,13 +40,12 @@ def summarise(
     least, large = smallest_cluster(settings), rows.shape[0] > SAMPLE_ROWS
     drawn = some_rows(rows.shape[0], coverage.PILOT_ROWS if large else SAMPLE_ROWS, rng)
     frame, sample, mirrored = _first_look(rows, drawn, settings)
+    if large and len(rare := coverage.rare_rows(rows, frame, drawn, least, rng)):
+        drawn, sample = np.union1d(drawn, rare), None
+    sample = sample or frame.sample(rows, drawn)
     if sample.size < least:
         return nothing(rows, frame.geometry)
     points, leading, squares = _principal(rows, frame, sample, rng)
-    if large and len(rare := coverage.rare_rows(rows, frame, points, leading[:, :LEADING_AXES], least, rng)):
-        drawn = np.union1d(drawn, rare)
-        sample = frame.sample(rows, drawn)
-        points, leading, squares = _principal(rows, frame, sample, rng)
     plain = frame.scaling is None and frame.weights is None
     if plain and meeting.may_meet(squares) and meeting.meet(dense(points)):
         frame, mirrored = Frame(Geometry.MEETING), False
@@ -79,24 +78,19 @@ def summarise(
     return LocalResult(np.append(numbers, -1)[clusters].astype(np.int32), summary, int(np.sum(numbers < 0)))
 
 
-def _first_look(rows: Rows, drawn: Ints, settings: LocalSettings) -> tuple[Frame, Sample, bool]:
-    """The frame, the distinct rows among those drawn, and whether they lie on both sides of the origin."""
+def _first_look(rows: Rows, drawn: Ints, settings: LocalSettings) -> tuple[Frame, Sample | None, bool]:
+    """The frame, its sample if one was made on the way, and whether rows lie on both sides of the origin."""
     geometry, mirrored = Geometry.TABLE if settings.recipe == "table" else Geometry.LENGTHS, False
+    if settings.recipe == "counts":
+        return Frame(weights=count_weights(moments_of(directions(taken(rows, drawn))))), None, False
     if settings.recipe not in ("table", "standardise"):
         sample = Frame().sample(rows, drawn)
-        if settings.recipe == "counts":
-            return (
-                Frame(weights=count_weights(moments_of(sample.points)) if sample.size else None),
-                sample,
-                False,
-            )
         mirrored = sample.size > 2 and looks_mirrored(sample.gram)
         if rows.shape[1] > FEW_FEATURES:
             if not lengths_in_clumps(sample.log_lengths, smallest_cluster(settings)):
                 return Frame(), sample, mirrored
             drawn = sample.origins
-    frame = frame_for(geometry, taken(rows, drawn))
-    return frame, frame.sample(rows, drawn), mirrored
+    return frame_for(geometry, taken(rows, drawn)), None, mirrored
 
 
 def _principal(rows: Rows, frame: Frame, sample: Sample, rng: Generator) -> tuple[Rows, Floats, Floats]:

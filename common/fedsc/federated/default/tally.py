@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Mask, Rows, blocks, dense
 from fedsc.federated.default.frame import Frame
@@ -85,7 +86,14 @@ def _sums(rows: Rows, frame: Frame, labels: Ints, squared: bool, places: Ints) -
             length = np.linalg.norm(points + frame.scaling.shift / frame.scaling.scale, axis=1)
         lengths += member @ length
         observed += member @ (~np.isnan(dense(part)) if table else np.ones((part.shape[0], 1)))
-        sums += dense(member @ points)
+        if sparse.issparse(points):
+            cells = np.repeat(own[block] * rows.shape[1], np.diff(points.indptr)) + points.indices
+            values = points.data.astype(float)
+            np.add.at(sums.reshape(-1), cells, values)
+            if squared:
+                np.add.at(squares.reshape(-1), cells, values * values)
+            continue
+        sums += member @ points
         if squared:
-            squares += dense(member @ (points * points))
+            squares += member @ (points * points)
     return lengths, observed, sums, squares

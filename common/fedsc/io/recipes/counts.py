@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import blocks
+from fedsc.arrays import Floats, blocks
 from fedsc.errors import InputError
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
@@ -22,16 +22,25 @@ def log_normalised(table: Table, library_size: float) -> Table:
         raise InputError(f"{where} is negative, so these are not counts. {_RAW}")
     if _looks_logged(table):
         table = table.noting(f"Warning: the values are small fractions, so they look logged already. {_RAW}")
-    sums = np.asarray((rows.astype(np.float64) if table.is_sparse else rows).sum(axis=1, dtype=np.float64))
-    gains = library_size / np.where(sums > 0, sums, 1)
     if table.is_sparse:
-        values = np.log1p(rows.data * np.repeat(gains, np.diff(rows.indptr))).astype(np.float32)
+        values = np.empty(rows.nnz, np.float32)
+        for block in blocks(rows):
+            starts = rows.indptr[block.start : block.stop + 1]
+            counts = rows.data[starts[0] : starts[-1]].astype(np.float64)
+            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+            counts *= _gains(np.bincount(owners, counts), library_size)[owners]
+            values[starts[0] : starts[-1]] = np.log1p(counts, out=counts)
         return replace(table, rows=type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
+    gains = _gains(rows.sum(axis=1, dtype=np.float64), library_size)
     require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
     result = np.empty(rows.shape, np.float32)
     for block in blocks(rows):
         result[block] = np.log1p(rows[block] * gains[block, None])
     return replace(table, rows=result)
+
+
+def _gains(sums: Floats, library_size: float) -> Floats:
+    return library_size / np.where(sums > 0, sums, 1)
 
 
 def _looks_logged(table: Table) -> bool:
