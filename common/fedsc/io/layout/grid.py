@@ -23,7 +23,7 @@ from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.words import listed, quoted
 
-_BLOCK_CELLS = 1 << 16
+_BLOCK_CELLS = 1 << 15
 _GROUPED_BY_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
