@@ -109,6 +109,16 @@ def test_spellings_of_a_level_are_one_and_unlabelled_rows_are_left_out():
     assert counts == [("F", 1, 1), ("Male", 3, 1)]
 
 
+def test_the_report_calls_no_feature_a_marker_that_is_higher_by_chance(tmp_path):
+    labels = np.arange(200) % 2
+    X = np.column_stack([1 + 5 * labels + np.arange(200) % 3, 1 + np.arange(200) % 7])
+    found = profile_clusters(X, labels, markers=True, features=["raised", "unrelated"])
+    assert any(line["feature"] == "unrelated" and line["statistic"] > 0 for line in found.table("markers"))
+    found.export(tmp_path)
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert 'title="raised"' in page and "unrelated" not in page
+
+
 @pytest.mark.parametrize(
     ("asked", "words"),
     [
@@ -118,7 +128,7 @@ def test_spellings_of_a_level_are_one_and_unlabelled_rows_are_left_out():
         ({"describe": "weight"}, 'no column "weight"'),
         ({"describe": "id"}, "Group its values"),
         ({"outcome": "stage", "time": "months"}, "--event VALUE"),
-        ({"outcome": "died", "time": "stage"}, "is not a number"),
+        ({"outcome": "died", "time": "stage"}, "is not a number.*a column of durations"),
         ({"markers": True, "min_cell": 0}, "--min-cell"),
     ],
 )

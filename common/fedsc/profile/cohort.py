@@ -114,7 +114,11 @@ def _column(settings: ProfileSettings, place: int, cells: Cells, used: Any, sour
         numbers, text = np.full(len(numbers), np.nan), text.astype(str)
     elif words.any() and (known.any() or is_time):
         word = quoted(text[words][0])
-        other = "" if is_time else f", or have the job pass --category {name}"
+        other = (
+            ", or give --time a column of durations"
+            if is_time
+            else f", or have the job pass --category {name}"
+        )
         raise NotANumber(
             f"{at(words)}: {word} is not a number. Pass --missing {word} if it is missing{other}."
         )

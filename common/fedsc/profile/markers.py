@@ -19,6 +19,8 @@ _LOGGED = Format(3, 48)
 _PSEUDOCOUNT = 1e-9
 #: A variance under this share of the squared mean is rounding.
 _ROUNDING = 1e-13
+#: The report calls no feature a marker at a larger adjusted p.
+_SIGNIFICANT = 0.05
 
 
 class Features(BaseModel, frozen=True):
@@ -51,8 +53,9 @@ class Markers:
         return np.argsort(-self.statistic[cluster], kind="stable")
 
     def first(self, cluster: int, count: int) -> list[int]:
-        """The first of `ranked`, as far as they are higher in the cluster at all."""
-        return [at for at in self.ranked(cluster)[:count].tolist() if self.statistic[cluster, at] > 0]
+        """The first of `ranked`, as far as they are higher in the cluster by more than chance."""
+        higher = (self.statistic[cluster] > 0) & (self.p_adjusted[cluster] < _SIGNIFICANT)
+        return [at for at in self.ranked(cluster)[:count].tolist() if higher[at]]
 
     def strongest(self, count: int) -> "Markers":
         """Only the features that are among some cluster's first `count`."""
