@@ -23,7 +23,7 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
 
 
 def test_every_path_in_the_architecture_exists():
-    tops = ("cli", "client", "server", "common", "proto", "tests")
+    tops = ("cli", "client", "server", "common", "proto", "tests", "deploy")
     files = [path for top in tops for path in (ROOT / top).rglob("*") if path.suffix in (".py", ".proto")]
     paths = [f"/{path.relative_to(ROOT)}" for path in files]
     named = re.findall(r"`([\w/]+(?:\.py|/))`", (ROOT / "docs" / "architecture.md").read_text())

@@ -46,6 +46,15 @@ def test_the_tutorials_commands_end_in_rightly_named_cells(tmp_path):
     assert [line["name"] for line in raised if line["feature"] == "NKG7"] == ["NK cell"]
 
 
+def test_the_python_pages_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text("utf-8"), re.DOTALL):
+        exec(block, names)
+    assert names["model"].n_clusters_ == 10
+    assert len((tmp_path / "profile" / "markers.csv").read_text().splitlines()) == 1 + 10 * 64
+
+
 def test_the_clinical_tutorial_finds_the_kinds_of_patient_and_their_survival(tmp_path):
     printed, lines = follow("tutorial-clinical.md", tmp_path)
     ages = {
