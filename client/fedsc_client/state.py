@@ -134,7 +134,7 @@ class SiteState(Database):
             self._run(*insertion("REPLACE", "settings", name=name, value=value))
 
     def settings(self) -> dict[str, str]:
-        return {name: value for name, value in self._run("SELECT name, value FROM settings")}
+        return {row["name"]: row["value"] for row in self._run("SELECT name, value FROM settings")}
 
     def finished(self) -> list[str]:
         return [row[0] for row in self._run("SELECT job FROM finished")]
