@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks import tables
 from benchmarks.accuracy.studies import ari
 from benchmarks.federations import REAL, STUDIES, SYNTHETIC
-from fedsc.federated import labelling, model, stability, views
+from fedsc.federated import labelling, stability, views
 from fedsc.federated.default import central, cuts, layout, local, scales, small_clusters
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
@@ -45,7 +45,7 @@ CENTRAL_PARTS = {
     "allowing for few nodes": [
         (cuts, "_SURE_NODES", 0),
         (cuts, "_CHANCE_LEAD", 0),
-        (model, "_CHANCE_NODES", 0),
+        (central, "_CHANCE_NODES", 0),
     ],
     "the site's class shares": [(labelling, "_LEAST_SHARE", 1e3)],
     "reassigning rows": [],

@@ -12,11 +12,12 @@ from benchmarks import pooled, tables
 from benchmarks.federations import best_f1, source
 from benchmarks.speed.timing import apart, timed
 from fedsc import FedSC
+from fedsc.federated.rows import run_of
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
 from fedsc.io.in_memory import count_rows
 
-_SITES, _CELLS, _GENES = 10, 20_000, 2_000
+_SITES, _GENES = 10, 2_000
 # A typical cell's counts in these genes. Droplet methods give about as many in their variable genes.
 _DEPTH = 1000
 # The deviation of a site's factor for each gene, in logarithms.
@@ -26,12 +27,17 @@ _OWN = 0.5
 
 
 def beside_pooling(folder):
+    for each in (20_000, 50_000):
+        _compare(folder, each)
+
+
+def _compare(folder, each):
     tables.heading(
-        f"{_SITES * _CELLS:,} cells x {_GENES:,} genes at {_SITES} sites",
+        f"{_SITES * each:,} cells x {_GENES:,} genes at {_SITES} sites",
         *("Method", "Seconds", "Coordinator (s)", "Peak (MB)", "ARI", "F1 of the rarest type", "Clusters"),
     )
     with tempfile.TemporaryDirectory() as made:
-        apart(_make_cells, folder, Path(made))
+        apart(_make_cells, folder, Path(made), each)
         truth, seconds = np.load(Path(made) / "truth.npy"), []
         rarest = truth == np.bincount(truth).argmin()
         for title, work in (
@@ -46,7 +52,7 @@ def beside_pooling(folder):
     print(f"The rarest of {truth.max() + 1} types has {rarest.mean():.1%} of the cells.")
 
 
-def _make_cells(folder, made):
+def _make_cells(folder, made, each):
     """Poisson counts, around a blend of that cell and its type's mean."""
     rng, (counts, truth, _) = np.random.default_rng(0), source(folder, "pancreas")
     # The file has fewer genes than are wanted, so some are drawn twice.
@@ -55,7 +61,7 @@ def _make_cells(folder, made):
     shares = counts / depths
     types = np.array([shares[truth == label].mean(axis=0) for label in np.unique(truth)])
     rates = (_OWN * shares + (1 - _OWN) * types[truth]) * _DEPTH * (depths / np.median(depths)).clip(0.5, 2)
-    drawn = rng.integers(len(rates), size=(_SITES, _CELLS))
+    drawn = rng.integers(len(rates), size=(_SITES, each))
     parts = [
         sparse.csr_array(rng.poisson(rates[own] * rng.lognormal(0, _BATCH, _GENES)).astype(np.float32))
         for own in drawn
@@ -66,14 +72,16 @@ def _make_cells(folder, made):
 
 def _after_warming(made, run):
     """A small run comes first, so that neither side pays for imports or compiling."""
-    cells, sites = sparse.load_npz(made / "cells.npz"), np.repeat(np.arange(_SITES), _CELLS)
-    run(cells[::20], sites[::20])
+    cells = sparse.load_npz(made / "cells.npz")
+    sites, step = np.arange(cells.shape[0]) * _SITES // cells.shape[0], cells.shape[0] // 10_000
+    run(cells[::step], sites[::step])
     return run(cells, sites)
 
 
 def _federated(made):
     def run(cells, sites):
-        settings, parts = LocalSettings(recipe="counts"), [cells[sites == site] for site in range(_SITES)]
+        settings, each = LocalSettings(recipe="counts"), len(sites) // _SITES
+        parts = [run_of(cells, slice(site * each, (site + 1) * each)) for site in range(_SITES)]
         start = time.perf_counter()
         parts = {str(site): count_rows(part) for site, part in enumerate(parts)}
         local = {name: summarise(rows, settings, site_rng(0, name)) for name, rows in parts.items()}

@@ -29,7 +29,14 @@ def rows():
 
 def features():
     tables.heading("One site, clumps", "Rows x features", *_COLUMNS)
-    for count, width in ((1_000, 100), (1_000, 2_000), (1_000, 20_000), (20_000, 100), (20_000, 2_000)):
+    for count, width in (
+        (1_000, 100),
+        (1_000, 2_000),
+        (1_000, 20_000),
+        (90, 250_000),
+        (20_000, 100),
+        (20_000, 2_000),
+    ):
         _show(f"{count:,} x {width:,}", _clumps, 1, count, width)
     _show("20,000 x 30,000, 5% filled", _sparse_site, 20_000, 30_000)
 

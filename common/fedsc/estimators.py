@@ -15,6 +15,7 @@ from fedsc.arrays import Floats, Ints, Rows, rows_by_site
 from fedsc.errors import InputError, TooFewClustersError
 from fedsc.federated.labelling import joined
 from fedsc.federated.reach import widest
+from fedsc.federated.rows import run_of
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import Simulation, simulate
 from fedsc.federated.steps import predict
@@ -196,7 +197,7 @@ def _take(rows: Rows, places: Ints) -> Rows:
     together = places[-1] - places[0] + 1 == len(places)
     if together and len(places) == rows.shape[0]:
         return rows
-    return rows[places[0] : places[-1] + 1] if together else rows[places]
+    return run_of(rows, slice(places[0], places[-1] + 1)) if together else rows[places]
 
 
 def _joined(places: Mapping[str, Ints], parts: Mapping[str, Labelling]) -> Labelling:

@@ -93,6 +93,8 @@ class Grouping:
     whitened_axes: int | None = None
     #: The most directions that a cluster's subspace has. More follow curved classes, and noise.
     rank: int = 20
+    #: The share of a cluster's variance that a direction may have by chance, since the nodes are few.
+    chance: float = 0
 
 
 def nodes_from(drawn: Ints, total: int) -> Ints:

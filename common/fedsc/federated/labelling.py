@@ -11,7 +11,7 @@ from fedsc.errors import InputError
 from fedsc.federated.model import coordinates, distances
 from fedsc.federated.moments import moments_of, own_standardising
 from fedsc.federated.reach import misfit, reach_of, remoteness
-from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, placed, sliceable
+from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, placed, sliceable, taken
 from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssignment, SiteModel
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's
@@ -69,7 +69,7 @@ def _adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteMo
     whole, real = _placed(site, rows[:: rows.shape[0] // SAMPLE_ROWS + 1])
     if not real.any():
         return site
-    whole = whole[np.flatnonzero(real)]
+    whole = taken(whole, np.flatnonzero(real))
     points = coordinates(model, whole)
     if offset is None and model.site_offsets:
         offset = _own_offset(model, points)

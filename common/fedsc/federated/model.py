@@ -16,8 +16,6 @@ from fedsc.subspace.principal import principal_axes, whitening
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
 _NOISE_SHARE = 0.03
-# Directions among a few small clusters' means are mostly chance. With this many a cluster, the share is 1.
-_CHANCE_NODES = 6
 _MOST_TYPICAL = 200
 
 
@@ -51,8 +49,7 @@ def fit_model(
         (points[own] - mean) @ metric.T * np.sqrt(weights[own] / weights[own].sum())[:, None]
         for own, mean in zip(groups, means, strict=True)
     ]
-    chance = 0 if scale is None else (_CHANCE_NODES * len(groups) / len(grouping.labels)) ** 2
-    directions, leading = directions_of(spreads, grouping.rank, rng, _NOISE_SHARE + chance)
+    directions, leading = directions_of(spreads, grouping.rank, rng, _NOISE_SHARE + grouping.chance)
     centres = unit(space.origin + (means if space.affine else leading) @ space.axes)
     if not space.affine:
         centres = upright(centres)

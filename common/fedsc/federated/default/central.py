@@ -17,6 +17,8 @@ from fedsc.federated.values import Geometry
 
 # When K is given, evidence is still gathered up to twice that, or this many.
 _FEWEST_WEIGHED = 30
+# Among this many nodes of one blob, any direction may be chance.
+_CHANCE_NODES = 6
 _LINKED = (
     "Each site holds few of the clusters, so the links between a site's own local clusters were followed."
 )
@@ -76,5 +78,6 @@ def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
         scale=layout.scale,
         offsets=layout.offsets,
         whitened_axes=WHITENED_AXES if joining.whitened else None,
+        chance=0 if linked else (_CHANCE_NODES * count / len(labels)) ** 2,
         choices=(*layout.words, *[_WHITENED] * joining.whitened, *[_LINKED] * (linked is not None)),
     )

@@ -27,7 +27,7 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     """For K = 1, 2, ... `most`: shares that add up to 1."""
     # What a site lacks only shows among many clusters.
     joining = joiner.joining(min(2 * FIRST_GUESS, most), rng)
-    if joining.leading.shape[1] <= 2:
+    if joining.leading.shape[1] <= 2 and most > 1:
         return _by_empty_space(joining.position, most, rng)
     plain = evidence(sum(joining.views), most, rng)
     if joining.linked is None or along_links(joining, chosen(plain), rng) is None:

@@ -27,8 +27,8 @@ _TIGHTER = 0.8
 def rare_rows(rows: Rows, frame: Frame, pilot: Ints, least: int, rng: Generator) -> Ints:
     """Rows that the pilot sample explains badly, and that have others like them. Outliers have none."""
     known = frame.place(rows[pilot])[0]
-    known = dense(known) if rows.shape[1] <= 2 * LEADING_AXES else known
-    pieces = kmeans(product(known, principal_axes(known, LEADING_AXES, rng)[0].T), _PIECES, rng, starts=1)
+    some = known[::3] if rows.shape[1] > 2 * LEADING_AXES else dense(known)
+    pieces = kmeans(product(known, principal_axes(some, LEADING_AXES, rng)[0].T), _PIECES, rng, starts=1)
     sizes = np.bincount(pieces)
     centres = group_means(known, pieces)[sizes >= min(_COVERED // 2, sizes.max())]
     found, room = np.empty(0, int), SAMPLE_ROWS - PILOT_ROWS

@@ -38,6 +38,8 @@ class Frame:
 
     def as_directions(self, rows: Rows) -> Rows:
         """Rows whose directions are alike only if the rows are, for finding copies and near copies."""
+        if self.weights is not None:
+            return self.place(rows)[0][:, np.flatnonzero(self.weights)]
         if self.scaling is None:
             return rows
         points, real = self.place(rows)

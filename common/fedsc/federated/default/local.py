@@ -12,7 +12,7 @@ from fedsc.federated.default.tally import tally
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, LEADING_AXES
 from fedsc.federated.moments import count_weights, moments_of
-from fedsc.federated.rows import SAMPLE_ROWS, Sample, directions, gram_of, some_rows, taken
+from fedsc.federated.rows import SAMPLE_ROWS, Sample, directions, gram_of, product, some_rows, taken
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import (
     absorb_small,
@@ -82,7 +82,8 @@ def _first_look(rows: Rows, drawn: Ints, settings: LocalSettings) -> tuple[Frame
     """The frame, its sample if one was made on the way, and whether rows lie on both sides of the origin."""
     geometry, mirrored = Geometry.TABLE if settings.recipe == "table" else Geometry.LENGTHS, False
     if settings.recipe == "counts":
-        return Frame(weights=count_weights(moments_of(directions(taken(rows, drawn))))), None, False
+        weights = count_weights(moments_of(directions(taken(rows, drawn))))
+        return Frame(weights=weights if np.count_nonzero(weights) > 1 else None), None, False
     if settings.recipe not in ("table", "standardise"):
         sample = Frame().sample(rows, drawn)
         mirrored = sample.size > 2 and looks_mirrored(sample.gram)
@@ -95,11 +96,12 @@ def _first_look(rows: Rows, drawn: Ints, settings: LocalSettings) -> tuple[Frame
 
 def _principal(rows: Rows, frame: Frame, sample: Sample, rng: Generator) -> tuple[Rows, Floats, Floats]:
     """The sample's points, their principal coordinates, and the squares along each axis."""
-    points = frame.weigh(sample.points) if frame.scaling is None else frame.place(rows[sample.origins])[0]
-    if points is sample.points:
-        gram = sample.gram
-    else:
-        gram = gram_of(points if frame.weights is None else points[:, np.flatnonzero(frame.weights)])
+    points, gram = sample.points, sample.gram
+    if frame.scaling is not None:
+        gram = gram_of(points := frame.place(rows[sample.origins])[0])
+    elif frame.weights is not None:
+        points, lengths = frame.place(rows[sample.origins])[0], np.exp(sample.log_lengths, dtype=np.float32)
+        gram = gram * lengths * lengths[:, None]
     return points, *principal_coordinates(gram, min(AXES, rows.shape[1]), rng)
 
 
@@ -116,7 +118,7 @@ def _add_other_rows(
     """Put each row beyond the sample in its nearest cluster, and count the first of any copies."""
     leading = leading[:, : 2 * LEADING_AXES]
     axes = np.asarray((leading / np.sum(leading**2, axis=0).clip(1e-30)).T @ points)
-    centres = group_means(points, counted[sample.origins]) @ axes.T
+    centres = group_means(product(points, axes.T), counted[sample.origins])
     nearest, marks = coverage.nearest_clusters(rows, frame, axes, centres, rng)
     others = np.flatnonzero((clusters < 0) & (nearest >= 0))
     others = others[~np.isin(marks[others], marks[clusters >= 0])]
