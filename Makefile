@@ -7,7 +7,7 @@ DIST ?= dist
 # A file's tests stay in one worker, since they share its servers. WORKERS=0 runs all in one process.
 WORKERS ?= 2
 PYTEST = $(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile
-KERNELS := $(shell grep -rlE --include='*.py' '^@(kernel|inlined)' common)
+KERNELS := $(shell grep -rlE --include='*.py' '^@((bare_)?kernel|inlined)' common)
 
 .PHONY: help demo test test-fast lint proto bench tools lock wheels sbom
 

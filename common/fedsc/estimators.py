@@ -156,7 +156,7 @@ class FedSC(_Clusterer):
         Rows of a site named in `fit` get the benefit of its offset, scales and class shares.
         """
         found = self._predict(X, sites)
-        return (found.without_unknown() if unknown else found).labels
+        return _labels(found, unknown)
 
     def predict_confidence(self, X: Any, *, sites: Any = None) -> Floats:
         """The confidence, from 0 to 1, in each label that `predict` gives."""
@@ -180,7 +180,7 @@ class SparseSubspaceClustering(_Clusterer):
 
     def predict(self, X: Any, *, unknown: bool = False) -> Ints:
         found = self._predict(X, None)
-        return (found.without_unknown() if unknown else found).labels
+        return _labels(found, unknown)
 
     def _run(self, sites: Mapping[str, Rows], local: LocalSettings, central: CentralSettings) -> Simulation:
         try:
@@ -190,6 +190,15 @@ class SparseSubspaceClustering(_Clusterer):
                 f"X has {counted(error.found, 'distinct row')}, apart from zero rows and multiples: "
                 f"too few for {counted(central.n_clusters or 1, 'cluster')}. Add rows, or ask for fewer."
             ) from None
+
+
+def _labels(found: Labelling, unknown: bool) -> Ints:
+    if unknown and found.unknown is None:
+        raise InputError(
+            "This model cannot tell which rows fit no cluster: that takes the default method, and enough "
+            "rows at a site. Leave out unknown=True."
+        )
+    return (found.without_unknown() if unknown else found).labels
 
 
 def _take(rows: Rows, places: Ints) -> Rows:

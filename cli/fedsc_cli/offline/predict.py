@@ -23,7 +23,7 @@ from fedsc_cli.offline.resources import Memory, Scheduler, Threads, resources_fr
 
 _CANNOT_TELL = (
     "cannot tell which rows fit no cluster: it comes from an export, from release 0.1, "
-    "or from a site with too few rows."
+    "from a published method, or from a site with too few rows."
 )
 
 

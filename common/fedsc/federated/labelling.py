@@ -66,6 +66,8 @@ def _adapt(rows: Rows, given: Ints | None, assignment: SiteAssignment) -> SiteMo
     site = SiteModel(model, offset=offset, trust=assignment.trust)
     if model.site_scales and model.scaling is not None:
         site = replace(site, scaling=own_standardising(moments_of(rows), model.scaling, _FEWEST_ROWS))
+    if not model.reassign and (offset is not None or not model.site_offsets):
+        return site  # The published methods learn nothing more from a site's rows.
     whole, real = _placed(site, rows[:: rows.shape[0] // SAMPLE_ROWS + 1])
     if not real.any():
         return site

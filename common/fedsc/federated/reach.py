@@ -5,7 +5,7 @@ import numpy as np
 from fedsc.arrays import Floats, Ints, Mask, Rows
 from fedsc.federated.rows import product
 from fedsc.federated.values import GlobalModel
-from fedsc.subspace.arrays import members, squared_lengths
+from fedsc.subspace.arrays import squared_lengths
 
 # By each measure, a cluster reaches this many deviations past its typical row. More call fewer rows unknown,
 # rightly or not. The last measure varies with a row's noise, so it only catches rows of another kind.
@@ -31,12 +31,13 @@ def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
     """Clusters x measures, from the remoteness of a site's rows. None if they are too few to tell."""
     if len(labels) < _FEWEST_ROWS:
         return None
-    logs, groups = np.log(remote), members(labels, count)
+    logs = np.log(remote)
     sizes = np.bincount(labels, minlength=count)[:, None]
 
     def shrunk(values: Floats, quantile: float, weight: int) -> Floats:
-        own = [np.quantile(values[rows], quantile, axis=0) if len(rows) else values[0] for rows in groups]
-        return np.asarray((sizes * own + weight * np.quantile(values, quantile, axis=0)) / (sizes + weight))
+        own = _quantiles(values, labels, count, quantile)
+        whole = _quantiles(values, np.zeros_like(labels), 1, quantile)
+        return np.asarray((sizes * own + weight * whole) / (sizes + weight))
 
     typical = shrunk(logs, 0.5, 1)
     # Only the far side matters, and it is the longer one.
@@ -44,6 +45,15 @@ def reach_of(remote: Floats, labels: Ints, count: int) -> Floats | None:
     # A subspace lies nearer to its own rows than to fresh ones, the more so if they are few.
     flattery = _FLATTERY / (sizes + _FEWEST_ROWS / 2)
     return np.asarray(np.exp(np.minimum(typical + _DEVIATIONS * spread + flattery + 1e-3, 80)), np.float32)
+
+
+def _quantiles(values: Floats, labels: Ints, count: int, quantile: float) -> Floats:
+    """NumPy's quantile of each column in each group, all at once. That of an empty group means nothing."""
+    ordered = np.column_stack([column[np.lexsort((column, labels))] for column in values.T])
+    sizes = np.bincount(labels, minlength=count)
+    ranks = np.maximum(np.cumsum(sizes) - 1 - (1 - quantile) * np.maximum(sizes - 1, 0), 0)
+    low, high = ordered[np.floor(ranks).astype(int)], ordered[np.ceil(ranks).astype(int)]
+    return np.asarray(low + (high - low) * (ranks % 1)[:, None])
 
 
 def widest(reaches: Floats, sizes: Ints) -> Floats:

@@ -14,9 +14,10 @@ from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
 from fedsc.federated import doubts
 from fedsc.federated.changes import LONGEST_NAME, Refinement
-from fedsc.federated.default.cuts import cut
+from fedsc.federated.default.cuts import cut, cut_by_means
 from fedsc.federated.default.joining import Joiner
 from fedsc.federated.default.nodes import gather
+from fedsc.federated.default.scales import has_categories
 from fedsc.federated.diagnostics import Judgement, diagnose
 from fedsc.federated.grouping import MOST_NODES, Grouping, Space
 from fedsc.federated.joint_map import graph_of, mapped, some_nodes
@@ -185,7 +186,7 @@ def _grouping(source: _Source, chosen: Ints, count: int, rng: Generator) -> tupl
         points = source.points.of(chosen).coordinates
         nodes = gather(uploads, points - points.mean(axis=0), np.ones(len(uploads.names), bool), count, rng)
         joining = Joiner(nodes, rng).joining(count, rng)
-        labels, regroup = cut(joining, count, rng)
+        labels, regroup = (cut_by_means if has_categories(source.uploads) else cut)(joining, count, rng)
         grouping = Grouping(
             space=Space(model.origin, model.axes, affine=True),
             nodes=nodes.of_cluster,

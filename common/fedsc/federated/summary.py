@@ -68,8 +68,10 @@ def released(
         vectors, kept = hold_back(
             summary.vectors, summary.owners, sample.points, _limit(sample, settings), rng
         )
-        summary, numbers = replace(summary, vectors=vectors).keeping(kept)
-        labels = np.append(numbers, -1)[labels]
+        summary = replace(summary, vectors=vectors)
+        if not kept.all():
+            summary, numbers = summary.keeping(kept)
+            labels = np.append(numbers, -1)[labels]
     return LocalResult(sample.to_rows(labels), summary, found - summary.n_clusters)
 
 

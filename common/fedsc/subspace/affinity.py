@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Sparse
-from fedsc.subspace.compiled import kernel
+from fedsc.subspace.compiled import bare_kernel
 from fedsc.subspace.lasso import lasso
 
 # A point's penalty is its largest correlation with another, over this: the value in the Fed-SC paper.
@@ -63,7 +63,7 @@ def strongest(scores: Floats, barred: Ints, count: int, *, signed: bool = True) 
     return places, values
 
 
-@kernel
+@bare_kernel
 def _select(scores: Floats, barred: Ints, signed: bool, places: Ints, values: Floats) -> None:
     last = places.shape[1] - 1
     for t in range(len(scores)):

@@ -12,21 +12,29 @@ import numba
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reordered sums let the loops vectorise. Infinities keep their meaning, since the kernels use them.
-_OPTIONS = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
+_FAST_MATH = {"reassoc", "contract", "nsz", "arcp"}
+# No kernel is passed around as a C function, and a wrapper takes time to compile.
+_OPTIONS = {"fastmath": _FAST_MATH, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def inlined(function: Function) -> Function:
     """A step of a kernel that allocates nothing. Without reference counts on its arrays, it costs no call."""
-    return cast(Function, numba.njit(forceinline=True, _nrt=False, **_OPTIONS)(function))
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
 
 
-def kernel(function: Function) -> Function:
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing. Without reference counts, it is quicker to compile and to run."""
+    return kernel(function, _nrt=False)
+
+
+def kernel(function: Function, **extra: Any) -> Function:
     """Compile on first use, release the GIL, and cache the machine code.
 
     numba caches beside the source, or else in the user's cache folder. A service account may be able to
     write to neither, and then gets a private folder among the temporary files.
     """
-    options = {"nogil": True, **_OPTIONS}
+    options = {"nogil": True, **_OPTIONS, **extra}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
     except RuntimeError:

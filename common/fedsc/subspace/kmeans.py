@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints
 from fedsc.subspace.arrays import renumber
-from fedsc.subspace.compiled import kernel
+from fedsc.subspace.compiled import inlined, kernel
 
 _MAX_PASSES = 50
 
@@ -17,82 +17,94 @@ def kmeans(points: Floats, count: int, rng: Generator, *, starts: int = 3) -> In
     """The best of several greedy k-means++ starts. Fewer distinct points than `count` give fewer groups."""
     count = min(count, len(points))
     draws = rng.random((starts, count, 2 + int(np.log(count))))
-    return renumber(_best_start(np.ascontiguousarray(points, np.float32), draws))
-
-
-@kernel
-def _best_start(points: Floats, draws: Floats) -> Ints:
+    points = np.ascontiguousarray(points, np.float32)
     columns = np.ascontiguousarray(points.T)
-    squares = (columns * columns).sum(axis=0)
-    best, least = np.zeros(len(points), np.int32), np.inf
-    for start in draws:
-        labels, cost = _lloyd(points, columns, squares, _seed(points, columns, squares, start))
-        if cost < least:
-            best[:], least = labels, cost
-    return best
+    squares = np.einsum("fi,fi->i", columns, columns)
+    centres = np.empty((starts, count, points.shape[1]), np.float32)
+    labels, costs = np.zeros((starts, len(points)), np.int32), np.empty(starts)
+    _seed(points, columns, squares, draws, centres)
+    _lloyd(points, columns, squares, centres, labels, costs)
+    return renumber(labels[costs.argmin()])
 
 
 @kernel
-def _distances(centres: Floats, columns: Floats, squares: Floats) -> Floats:
-    """Centres x points, squared."""
-    out = centres @ columns
-    for c in range(len(centres)):
-        own = np.float32(0)
-        for f in range(centres.shape[1]):
-            own += centres[c, f] * centres[c, f]
-        for i in range(len(squares)):
-            out[c, i] = max(squares[i] + own - np.float32(2) * out[c, i], np.float32(0))
-    return out
-
-
-@kernel
-def _seed(points: Floats, columns: Floats, squares: Floats, draws: Floats) -> Floats:
-    size = len(points)
-    centres = np.empty((len(draws), points.shape[1]), np.float32)
-    nearest = np.full(size, 1e30, np.float32)
-    for c in range(len(draws)):
-        chances = np.cumsum(nearest)
-        drawn = np.minimum(
-            np.searchsorted(chances, draws[c, : draws.shape[1] if c else 1] * chances[-1]), size - 1
-        )
-        trials = _distances(points[drawn], columns, squares)
-        best, least = 0, np.inf
-        for trial in range(len(drawn)):
-            cost = np.float32(0)
-            for i in range(size):
-                trials[trial, i] = min(trials[trial, i], nearest[i])
-                cost += trials[trial, i]
-            if cost < least:
-                best, least = trial, float(cost)
-        centres[c], nearest = points[drawn[best]], trials[best].copy()
-    return centres
-
-
-@kernel
-def _lloyd(points: Floats, columns: Floats, squares: Floats, centres: Floats) -> tuple[Ints, float]:
+def _seed(points: Floats, columns: Floats, squares: Floats, draws: Floats, centres: Floats) -> None:
+    """Each centre is the best of a few points, drawn by their squared distance to the earlier centres."""
     size, features = points.shape
-    labels, before = np.zeros(size, np.int32), np.full(size, -1, np.int32)
-    nearest = np.empty(size, np.float32)
-    for _ in range(_MAX_PASSES):
-        nearest[:] = np.inf
-        distances = _distances(centres, columns, squares)
-        for c in range(len(centres)):
+    nearest, chances = np.empty(size, np.float32), np.empty(size, np.float32)
+    trials = np.empty((draws.shape[2], features), np.float32)
+    for start in range(len(draws)):
+        nearest[:] = 1e30
+        for c in range(draws.shape[1]):
+            total = np.float32(0)
             for i in range(size):
-                labels[i] = c if distances[c, i] < nearest[i] else labels[i]
-                nearest[i] = min(nearest[i], distances[c, i])
-        sums, counts = np.zeros_like(centres), np.zeros(len(centres), np.float32)
-        moved = False
-        for i in range(size):
-            label = labels[i]
-            moved |= label != before[i]
-            before[i] = label
-            counts[label] += 1
-            for f in range(features):
-                sums[label, f] += points[i, f]
-        if not moved:
-            break
-        for c in range(len(centres)):
-            if counts[c] > 0:
+                total += nearest[i]
+                chances[i] = total
+            for trial in range(len(trials)):
+                drawn, share = 0, draws[start, c, trial if c else 0] * total
+                for i in range(size - 1):
+                    drawn += chances[i] < share
                 for f in range(features):
-                    centres[c, f] = sums[c, f] / counts[c]
-    return labels, float(nearest.sum())
+                    trials[trial, f] = points[drawn, f]
+            products, best, least = trials @ columns, 0, np.float32(np.inf)
+            for trial in range(len(trials)):
+                own, cost = _square(trials, trial), np.float32(0)
+                for i in range(size):
+                    distance = max(squares[i] + own - np.float32(2) * products[trial, i], np.float32(0))
+                    products[trial, i] = min(distance, nearest[i])
+                    cost += products[trial, i]
+                if cost < least:
+                    best, least = trial, cost
+            for f in range(features):
+                centres[start, c, f] = trials[best, f]
+            for i in range(size):
+                nearest[i] = products[best, i]
+
+
+@kernel
+def _lloyd(
+    points: Floats, columns: Floats, squares: Floats, seeds: Floats, found: Ints, costs: Floats
+) -> None:
+    """Moves each start's seeds, and fills in its labels and its sum of squares."""
+    size, features = points.shape
+    count = seeds.shape[1]
+    nearest, before = np.empty(size, np.float32), np.empty(size, np.int32)
+    sums, sizes = np.empty((count, features), np.float32), np.empty(count, np.float32)
+    for start in range(len(seeds)):
+        centres, labels = seeds[start], found[start]
+        before[:] = -1
+        for _ in range(_MAX_PASSES):
+            nearest[:] = np.inf
+            products = centres @ columns
+            for c in range(count):
+                own, sizes[c] = _square(centres, c), 0
+                for f in range(features):
+                    sums[c, f] = 0
+                for i in range(size):
+                    distance = max(squares[i] + own - np.float32(2) * products[c, i], np.float32(0))
+                    labels[i] = c if distance < nearest[i] else labels[i]
+                    nearest[i] = min(nearest[i], distance)
+            moved, cost = False, 0.0
+            for i in range(size):
+                label = labels[i]
+                moved |= label != before[i]
+                before[i] = label
+                sizes[label] += 1
+                cost += nearest[i]
+                for f in range(features):
+                    sums[label, f] += points[i, f]
+            costs[start] = cost
+            if not moved:
+                break
+            for c in range(count):
+                if sizes[c] > 0:
+                    for f in range(features):
+                        centres[c, f] = sums[c, f] / sizes[c]
+
+
+@inlined
+def _square(points: Floats, place: int) -> np.float32:
+    total = np.float32(0)
+    for f in range(points.shape[1]):
+        total += points[place, f] * points[place, f]
+    return total

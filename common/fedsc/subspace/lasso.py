@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Sparse
-from fedsc.subspace.compiled import inlined, kernel
+from fedsc.subspace.compiled import bare_kernel, inlined
 
 # An atom this close to the span of the active ones, in units of rounding error, would make their Gram
 # matrix singular. It adds nothing to the fit, so it is passed over.
@@ -49,13 +49,15 @@ def lasso(
             _COLLINEAR * float(np.finfo(gram.dtype).eps),
             support,
             values,
+            np.zeros((5, atoms), gram.dtype),
+            np.zeros((width + 2, width)),
         )
     used = values != 0
     starts = np.concatenate([[0], np.cumsum(used.sum(axis=1))]).astype(np.int32)
     return sparse.csr_array((values[used], support[used], starts), shape=(targets, atoms))
 
 
-@kernel
+@bare_kernel
 def _solve_all(
     gram: Floats,
     correlations: Floats,
@@ -66,15 +68,15 @@ def _solve_all(
     collinear: float,
     support: Ints,
     values: Floats,
+    by_atom: Floats,
+    by_active: Floats,
 ) -> None:
     atoms, width = len(gram), support.shape[1]
-    residual = np.empty(atoms, gram.dtype)  # each atom's correlation with what is left of the target
-    slope = np.empty(atoms, gram.dtype)  # how fast that falls as the penalty does
-    slope_before = np.zeros(atoms, gram.dtype)
-    urgency = np.empty(atoms, gram.dtype)
-    free = np.empty(atoms, gram.dtype)
-    factor = np.zeros((width, width))  # Cholesky factor of the active atoms' Gram matrix
-    signs, direction = np.empty(width), np.empty(width)
+    residual = by_atom[0]  # each atom's correlation with what is left of the target
+    slope, slope_before = by_atom[1], by_atom[2]  # how fast that falls as the penalty does
+    urgency, free = by_atom[3], by_atom[4]
+    factor = by_active[:width]  # Cholesky factor of the active atoms' Gram matrix
+    signs, direction = by_active[width], by_active[width + 1]
     real = gram.dtype.type
     below = real(0 if positive else 1)
 

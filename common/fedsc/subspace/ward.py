@@ -4,7 +4,7 @@ import numpy as np
 
 from fedsc.arrays import Floats, Ints
 from fedsc.subspace.arrays import renumber, squared_distances
-from fedsc.subspace.compiled import kernel
+from fedsc.subspace.compiled import bare_kernel
 
 
 def smallest_groups(points: Floats, least: int) -> Ints:
@@ -17,7 +17,7 @@ def smallest_groups(points: Floats, least: int) -> Ints:
     return renumber(homes)
 
 
-@kernel
+@bare_kernel
 def _merge(costs: Floats, least: int, homes: Ints, sizes: Floats, chain: Ints) -> None:
     """The nearest-neighbour chain (Murtagh, 1983). A group that has been merged away has the size 0."""
     count, length, start = len(costs), 0, 0

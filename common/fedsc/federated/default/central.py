@@ -7,9 +7,10 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Mask
 from fedsc.federated.default import angles, choice, flats, misfits
-from fedsc.federated.default.cuts import along_links, cut
+from fedsc.federated.default.cuts import along_links, cut, cut_by_means
 from fedsc.federated.default.joining import WHITENED_AXES, Joiner
 from fedsc.federated.default.layout import Layout, lay_out
+from fedsc.federated.default.scales import has_categories
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen
 from fedsc.federated.quality import structure
 from fedsc.federated.uploads import Uploads
@@ -22,6 +23,7 @@ _CHANCE_NODES = 6
 _LINKED = (
     "Each site holds few of the clusters, so the links between a site's own local clusters were followed."
 )
+_BY_MEANS = "The table has categories, so its clusters were cut by k-means, and not along a graph."
 _WHITENED = "The strongest axes were whitened, since they vary more within clusters than between them."
 
 
@@ -42,12 +44,13 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     if uploads.geometry == Geometry.MIRRORED and (found := angles.group_mirrored(uploads, count, most, rng)):
         return found
 
+    by_means = has_categories(uploads)
+
     def weighed(heeded: Mask) -> _Weighed:
         layout = lay_out(uploads, heeded, count, rng)
         joiner = Joiner(layout.nodes, rng)
-        return _Weighed(
-            layout, joiner, choice.evidence_for(joiner, choice.most_clusters(most, len(layout.sites)), rng)
-        )
+        weigh = choice.evidence_by_means if by_means else choice.evidence_for
+        return _Weighed(layout, joiner, weigh(joiner, choice.most_clusters(most, len(layout.sites)), rng))
 
     odd = misfits.in_other_units(uploads)
     odd &= np.count_nonzero(~odd[uploads.sites]) >= (count or 1)
@@ -58,15 +61,15 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
         without = weighed(~(odd | far))
         if count is not None and not chosen(without.evidence) < count == chosen(used.evidence):
             used = without
-    return replace(
-        _grouping(used, count or chosen(used.evidence), rng), misfits=tuple(np.flatnonzero(odd | far))
-    )
+    found = _grouping(used, count or chosen(used.evidence), rng, by_means=by_means)
+    return replace(found, misfits=tuple(np.flatnonzero(odd | far)))
 
 
-def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
+def _grouping(weighed: _Weighed, count: int, rng: Generator, *, by_means: bool) -> Grouping:
     layout, joining = weighed.layout, weighed.joiner.joining(count, rng)
-    linked = along_links(joining, count, rng)
-    labels, regroup = linked or cut(joining, count, rng)
+    linked = None if by_means else along_links(joining, count, rng)
+    labels, regroup = linked or (cut_by_means if by_means else cut)(joining, count, rng)
+    steps = {_WHITENED: joining.whitened, _LINKED: linked is not None, _BY_MEANS: by_means}
     return Grouping(
         space=layout.space,
         nodes=layout.nodes.of_cluster,
@@ -79,5 +82,5 @@ def _grouping(weighed: _Weighed, count: int, rng: Generator) -> Grouping:
         offsets=layout.offsets,
         whitened_axes=WHITENED_AXES if joining.whitened else None,
         chance=0 if linked else (_CHANCE_NODES * count / len(labels)) ** 2,
-        choices=(*layout.words, *[_WHITENED] * joining.whitened, *[_LINKED] * (linked is not None)),
+        choices=(*layout.words, *(words for words, taken in steps.items() if taken)),
     )

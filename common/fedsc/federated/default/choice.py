@@ -9,9 +9,10 @@ from numpy.random import Generator
 from scipy.special import softmax
 
 from fedsc.arrays import Floats, Sparse
-from fedsc.federated.default.cuts import along_links
+from fedsc.federated.default.cuts import along_links, scatter
 from fedsc.federated.default.joining import Joiner
 from fedsc.federated.grouping import FIRST_GUESS, chosen
+from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.spectral import CLEAN, spectrum
 
 # Higher resolutions favour more clusters.
@@ -33,6 +34,17 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     if joining.linked is None or along_links(joining, chosen(plain), rng) is None:
         return plain
     return evidence(joining.linked, most, rng, linked=True)
+
+
+def evidence_by_means(joiner: Joiner, most: int, rng: Generator) -> Floats:
+    """For a table with categories, where a graph would count the combinations of their levels.
+
+    It is the variance between k-means clusters over that within them (Caliński and Harabasz, 1974).
+    """
+    points, counts = joiner.leading, np.arange(1, min(most, 3 * FIRST_GUESS) + 1)
+    within = np.array([scatter(points, kmeans(points, count, rng)) for count in counts])
+    ratios = (within[0] / within - 1) * (len(points) - counts) / np.maximum(counts - 1, 1)
+    return _shares(np.log10(ratios.clip(min=1e-30)))
 
 
 def evidence(graph: Sparse, most: int, rng: Generator, *, linked: bool = False) -> Floats:

@@ -30,6 +30,8 @@ _TEMPERATURE = 0.2
 _SURE_NODES = 40
 # A cut beats k-means on its own graph by chance, by about this share divided by the nodes a cluster.
 _CHANCE_LEAD = 2.5
+# Each category adds optima in which k-means can stick. More starts cost time.
+_LONE_STARTS = 50
 
 #: Groups some of the nodes into a number of clusters.
 Regroup = Callable[[Ints, int, Generator], Ints]
@@ -57,12 +59,21 @@ def cut(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
     if not joining.whitened:
         weight = (_SURE_NODES * count / len(joining.leading)) ** 2
         scores = [
-            score - weight * _log_scatter(joining.leading, each.labels)
+            score - weight * np.log(scatter(joining.leading, each.labels))
             for score, each in zip(scores, found, strict=True)
         ]
     most = max(each.labels.max() for each in found)
     votes = softmax(np.where([each.labels.max() == most for each in found], scores, -np.inf) / _TEMPERATURE)
     return _consensus([each.labels for each in found], votes), partial(_redo, found, votes)
+
+
+def cut_by_means(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
+    """The same by k-means alone, for a table with categories.
+
+    No row lies between two levels, so a graph falls apart cleanly at any category, even one of pure chance.
+    """
+    (found,) = _by_means(joining.leading, count, rng, starts=_LONE_STARTS)
+    return found.labels, found.regroup
 
 
 def along_links(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup] | None:
@@ -82,9 +93,9 @@ def cut_graph(graph: Sparse, count: int, rng: Generator) -> tuple[Ints, Regroup]
     return best.labels, best.regroup
 
 
-def _by_means(points: Floats, count: int, rng: Generator) -> list[Candidate]:
+def _by_means(points: Floats, count: int, rng: Generator, starts: int = 10) -> list[Candidate]:
     def regroup(kept: Ints, count: int, rng: Generator) -> Ints:
-        return kmeans(points[kept], count, rng, starts=10 if count < 50 else 1)
+        return kmeans(points[kept], count, rng, starts=starts if count < 50 else 1)
 
     return [Candidate(regroup(np.arange(len(points)), count, rng), regroup)]
 
@@ -114,8 +125,9 @@ def _score(graph: Sparse, labels: Ints) -> float:
     return float(_MODULARITY_WEIGHT * modularity - np.log(conductance + CLEAN))
 
 
-def _log_scatter(points: Floats, labels: Ints) -> float:
-    return float(np.log(np.sum((points - group_means(points, labels)[labels]) ** 2) + 1e-30))
+def scatter(points: Floats, labels: Ints) -> float:
+    """The sum of squares within the clusters."""
+    return float(np.sum((points - group_means(points, labels)[labels]) ** 2)) + 1e-30
 
 
 def _consensus(cuts: Sequence[Ints], votes: Floats) -> Ints:

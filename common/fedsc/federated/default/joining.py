@@ -54,8 +54,8 @@ class Joiner:
 
     def __init__(self, nodes: Nodes, rng: Generator) -> None:
         points, self._nodes = principal_scores(nodes.points, AXES, rng), nodes
-        self._leading = points[:, :LEADING_AXES]
-        self._near = [symmetric(views.nearness(each)) for each in (self._leading, unit(self._leading))]
+        self.leading = points[:, :LEADING_AXES]
+        self._near = [symmetric(views.nearness(each)) for each in (self.leading, unit(self.leading))]
         both = points, views.whitened(points, WHITENED_AXES)
         self._codes = self._across = [row_shares(views.expression(each, "ssc")) for each in both]
         if nodes.sites[0] != nodes.sites[-1]:
@@ -72,7 +72,9 @@ class Joiner:
             labels = spectrum(expression, count, rng).cut(count, rng)
             if _overlap(labels, sites) < (1 - _UNEVEN) * _overlap(rng.permutation(labels), sites):
                 linked = expression + _LINK_WEIGHT * symmetric(self._nodes.links)
-        return Joining(self._leading, expression, across, self._near[0], self._near[1], linked, whitened=weight > 0.5)
+        return Joining(
+            self.leading, expression, across, self._near[0], self._near[1], linked, whitened=weight > 0.5
+        )
 
 
 def _overlap(labels: Ints, sites: Ints) -> float:

@@ -10,6 +10,19 @@ from fedsc.federated.rows import FARTHEST, placed
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import Geometry, Moments
 
+# Under this share of the features, the gap between two levels is lost among the other differences.
+_CATEGORY_SHARE = 0.04
+
+
+def has_categories(uploads: Uploads) -> bool:
+    """Whether enough of a table's features are always 0 or 1, as their means and variances show."""
+    moments = [own for own in uploads.moments if own is not None]
+    if uploads.geometry != Geometry.TABLE or not moments:
+        return False
+    whole = pooled(moments)
+    binary = np.isclose(whole.variances, whole.means * (1 - whole.means), rtol=1e-3, atol=0)
+    return bool(np.mean(binary & (whole.variances > 0)) >= _CATEGORY_SHARE)
+
 
 def scales(uploads: Uploads, heeded: Mask) -> list[Scale]:
     """The federation's scale and, for a table, the sites' own. Only `heeded` sites have a say in them."""

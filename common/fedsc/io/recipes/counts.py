@@ -28,7 +28,7 @@ def log_normalised(table: Table, library_size: float) -> Table:
             starts = rows.indptr[block.start : block.stop + 1]
             counts = rows.data[starts[0] : starts[-1]].astype(np.float64)
             owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            counts *= _gains(np.bincount(owners, counts), library_size)[owners]
+            counts *= _gains(np.bincount(owners, counts).astype(float), library_size)[owners]
             values[starts[0] : starts[-1]] = np.log1p(counts, out=counts)
         return replace(table, rows=type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
     gains = _gains(rows.sum(axis=1, dtype=np.float64), library_size)
