@@ -12,7 +12,6 @@ from benchmarks.accuracy.runs import FEDERATED, POOLED, both, mean_runs
 from benchmarks.federations import HELD_OUT, REAL, SYNTHETIC, dealt, jittered
 
 
-
 def cases(title, recipes, folder, seeds):
     methods = (*FEDERATED, *POOLED)
     tables.heading(title, "Case", *methods, "default, K auto", "K found", "Errors in the doubtful half")

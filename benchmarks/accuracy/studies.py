@@ -23,11 +23,15 @@ def federated(folder, seeds):
         first = deal(folder, np.random.default_rng(0))
         for seed in range(seeds):
             case = deal(folder, np.random.default_rng(seed))
-            told, free = (case.fit(FedSC(k, random_state=seed, recipe=recipe)) for k in (case.classes, "auto"))
+            told, free = (
+                case.fit(FedSC(k, random_state=seed, recipe=recipe)) for k in (case.classes, "auto")
+            )
             given.append(ari(case.truth, told.labels_))
             auto.append(ari(case.truth, free.labels_))
             found.append(free.n_clusters_)
-            again.append((first.fit(FedSC(case.classes, random_state=seed, recipe=recipe)) if seed else told).labels_)
+            again.append(
+                (first.fit(FedSC(case.classes, random_state=seed, recipe=recipe)) if seed else told).labels_
+            )
         agreement = np.mean([ari(*pair) for pair in combinations(again, 2)] or [np.nan])
         rows.append([np.mean(given), np.mean(auto), agreement])
         tables.line(name, *rows[-1][:2], f"{np.mean(found):.0f} of {first.classes}", agreement)
@@ -67,7 +71,10 @@ def motions(folder, seeds):
         for name in (key[2:] for key in arrays if key.startswith("X_")):
             rows, truth = arrays[f"X_{name}"], arrays[f"y_{name}"]
             for seed in range(seeds):
-                count, sites = len(set(truth.tolist())), np.random.default_rng(seed).integers(3, size=len(rows))
+                count, sites = (
+                    len(set(truth.tolist())),
+                    np.random.default_rng(seed).integers(3, size=len(rows)),
+                )
                 alone = SparseSubspaceClustering(count, seed).fit(rows)
                 shared = FedSC(count, random_state=seed).fit(rows, sites=sites)
                 errors.append([100 - accuracy(truth, model.labels_) for model in (alone, shared)])

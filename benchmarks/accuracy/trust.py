@@ -45,7 +45,7 @@ def signals(folder, seeds, path):
 
 
 def _kept(case, recipe, labels):
-    """For each row: the share of whole jobs, on resampled rows and other seeds, that leave it in its cluster."""
+    """For each row: the share of jobs, on resampled rows and other seeds, that leave it in its cluster."""
     stays = []
     for seed in range(1, _RERUNS + 1):
         model = _fit(case.where(np.random.default_rng(seed).random(len(labels)) < _KEPT_SHARE), recipe, seed)
@@ -55,7 +55,9 @@ def _kept(case, recipe, labels):
 
 def _plot(curves, path):
     def binned(confidence, kept, weights):
-        total, said, seen = (np.histogram(confidence, _BINS, weights=weights * v)[0] for v in (1, confidence, kept))
+        total, said, seen = (
+            np.histogram(confidence, _BINS, weights=weights * v)[0] for v in (1, confidence, kept)
+        )
         enough = total > 0.01 * total.sum()
         return said[enough] / total[enough], seen[enough] / total[enough]
 
@@ -70,12 +72,16 @@ def _plot(curves, path):
     axes.set(xlabel="Confidence", ylabel="Share of reruns that keep the row", xlim=(0, 1), ylim=(0, 1.02))
     axes.legend(frameon=False, loc="lower right")
     figure.savefig(path, dpi=110)
-    print(f"Wrote {path}:", ", ".join(f"{said:.2f} -> {seen:.2f}" for said, seen in zip(*together, strict=True)))
+    print(
+        f"Wrote {path}:", ", ".join(f"{said:.2f} -> {seen:.2f}" for said, seen in zip(*together, strict=True))
+    )
 
 
 def unknown(folder, _seeds):
     """Each class in turn is withheld from a job on four fifths of the rows."""
-    tables.heading("Unknown rows (%)", "Study", "Of the withheld class", "Least", "Of fresh rows of the others")
+    tables.heading(
+        "Unknown rows (%)", "Study", "Of the withheld class", "Least", "Of fresh rows of the others"
+    )
     for name in _DISTINCT:
         recipe, deal = STUDIES[name]
         case, shares = deal(folder, rng := np.random.default_rng(0)), []
@@ -88,13 +94,19 @@ def unknown(folder, _seeds):
         tables.line(name, np.mean(shares, axis=0)[0], np.min(shares, axis=0)[0], np.mean(shares, axis=0)[1])
 
 
+def _in_another_unit(rows, _rng):
+    return rows * np.where(np.arange(rows.shape[1]) == rows.mean(axis=0).argmax(), 1000, 1)
+
+
 def odd_site(folder, seeds):
     """Rows are dealt to three sites at random, and the last is spoilt. ARI is of the other two."""
     faults = {
-        "a column x 1000": lambda rows, rng: rows * np.where(np.arange(rows.shape[1]) == rows.mean(axis=0).argmax(), 1000, 1),
+        "a column x 1000": _in_another_unit,
         "columns shuffled": lambda rows, rng: rng.permutation(rows, axis=1),
     }
-    tables.heading("One odd site", "Study", "No fault", *(f"{fault}{end}" for fault in faults for end in ("", ": named")))
+    tables.heading(
+        "One odd site", "Study", "No fault", *(f"{fault}{end}" for fault in faults for end in ("", ": named"))
+    )
     for name in _DISTINCT:
         (recipe, deal), scores = STUDIES[name], []
         for seed in range(seeds):

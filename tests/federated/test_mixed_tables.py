@@ -16,3 +16,4 @@ def test_classes_in_the_numbers_outweigh_categories_drawn_by_chance(seed, count)
     table["sex"], table["smoker"] = rng.choice(["f", "m"], 600), rng.choice(["yes", "no"], 600)
     model = FedSC(count, recipe="table", random_state=seed).fit(table, sites=np.arange(600) // 200)
     assert adjusted_rand_score(truth, model.labels_) > 0.9
+    assert model.diagnostics_.warnings == ()

@@ -1,6 +1,5 @@
 """The verdict, confidence and unknown rows tell the truth."""
 
-
 import numpy as np
 import pytest
 

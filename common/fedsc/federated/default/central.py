@@ -1,6 +1,7 @@
 """The default method at the coordinator."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -10,7 +11,7 @@ from fedsc.federated.default import angles, choice, flats, misfits
 from fedsc.federated.default.cuts import along_links, cut, cut_by_means
 from fedsc.federated.default.joining import WHITENED_AXES, Joiner
 from fedsc.federated.default.layout import Layout, lay_out
-from fedsc.federated.default.scales import has_categories
+from fedsc.federated.default.scales import has_categories, table_variance
 from fedsc.federated.grouping import MOST_CLUSTERS, Grouping, chosen
 from fedsc.federated.quality import structure
 from fedsc.federated.uploads import Uploads
@@ -49,7 +50,9 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
     def weighed(heeded: Mask) -> _Weighed:
         layout = lay_out(uploads, heeded, count, rng)
         joiner = Joiner(layout.nodes, rng)
-        weigh = choice.evidence_by_means if by_means else choice.evidence_for
+        weigh = (
+            partial(choice.evidence_by_means, table_variance(uploads)) if by_means else choice.evidence_for
+        )
         return _Weighed(layout, joiner, weigh(joiner, choice.most_clusters(most, len(layout.sites)), rng))
 
     odd = misfits.in_other_units(uploads)

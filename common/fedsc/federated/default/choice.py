@@ -36,14 +36,16 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     return evidence(joining.linked, most, rng, linked=True)
 
 
-def evidence_by_means(joiner: Joiner, most: int, rng: Generator) -> Floats:
+def evidence_by_means(variance: float, joiner: Joiner, most: int, rng: Generator) -> Floats:
     """For a table with categories, where a graph would count the combinations of their levels.
 
-    It is the variance between k-means clusters over that within them (Caliński and Harabasz, 1974).
+    It is the variance between k-means clusters over that within them (Caliński and Harabasz, 1974). Nodes
+    are means, which hide most of the latter, so it is taken from the rows' whole `variance`.
     """
     points, counts = joiner.leading, np.arange(1, min(most, 3 * FIRST_GUESS) + 1)
-    within = np.array([scatter(points, kmeans(points, count, rng)) for count in counts])
-    ratios = (within[0] / within - 1) * (len(points) - counts) / np.maximum(counts - 1, 1)
+    left = np.array([scatter(points, kmeans(points, count, rng)) for count in counts]) / len(points)
+    between = left[0] - left
+    ratios = between / np.maximum(variance - between, left) / np.maximum(counts - 1, 1)
     return _shares(np.log10(ratios.clip(min=1e-30)))
 
 

@@ -24,6 +24,12 @@ def has_categories(uploads: Uploads) -> bool:
     return bool(np.mean(binary & (whole.variances > 0)) >= _CATEGORY_SHARE)
 
 
+def table_variance(uploads: Uploads) -> float:
+    """Of a table's standardised rows, over all features. A missing cell adds none."""
+    whole = pooled([own for own in uploads.moments if own is not None])
+    return float(whole.counts[whole.variances > 0].sum() / whole.counts.max())
+
+
 def scales(uploads: Uploads, heeded: Mask) -> list[Scale]:
     """The federation's scale and, for a table, the sites' own. Only `heeded` sites have a say in them."""
     moments = [own for own, counts in zip(uploads.moments, heeded, strict=True) if own is not None and counts]
