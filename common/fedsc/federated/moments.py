@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.ndimage import median_filter
 
-from fedsc.arrays import Floats, Rows, Scaling, blocks, dense
+from fedsc.arrays import Floats, Mask, Rows, Scaling, blocks, dense
 from fedsc.errors import InputError
 from fedsc.federated.rows import NOT_FINITE
 from fedsc.federated.values import Moments
@@ -53,16 +53,27 @@ def pooled(parts: Sequence[Moments], *, within: bool = False) -> Moments:
     return Moments(counts, means, variances)
 
 
+def binary(moments: Moments) -> Mask:
+    """The features that are 0 or 1 and vary, as their means and variances show."""
+    alike = np.isclose(moments.variances, moments.means * (1 - moments.means), rtol=1e-3, atol=0)
+    return np.asarray(alike & (moments.variances > 0))
+
+
+def _spreads(moments: Moments) -> Floats:
+    """Variances, doubled for a category's levels: two of those say as much as one number."""
+    return np.asarray(moments.variances * (1 + binary(moments)))
+
+
 def standardising(moments: Moments) -> Scaling:
     """The deviation of a constant feature is rounding error, which must not be scaled up."""
-    deviations, sizes = moments.deviations, np.abs(moments.means)
+    deviations, sizes = np.sqrt(_spreads(moments)), np.abs(moments.means)
     return Scaling(moments.means, np.where(deviations > 1e-6 * sizes, deviations, np.maximum(sizes, 1)))
 
 
 def own_standardising(moments: Moments, usual: Scaling, least: int = 1) -> Scaling:
     """A site's own means and deviations, and the `usual` ones for features with under `least` values."""
     known = moments.counts >= least
-    deviations = np.sqrt(moments.variances + _VARIANCE_FLOOR * usual.scale**2)
+    deviations = np.sqrt(_spreads(moments) + _VARIANCE_FLOOR * usual.scale**2)
     return Scaling(np.where(known, moments.means, usual.shift), np.where(known, deviations, usual.scale))
 
 

@@ -43,7 +43,7 @@ def evidence_by_means(variance: float, joiner: Joiner, most: int, rng: Generator
     are means, which hide most of the latter, so it is taken from the rows' whole `variance`.
     """
     points, counts = joiner.leading, np.arange(1, min(most, 3 * FIRST_GUESS) + 1)
-    left = np.array([scatter(points, kmeans(points, count, rng)) for count in counts]) / len(points)
+    left = np.array([scatter(points, kmeans(points, int(k), rng)) for k in counts]) / len(points)
     between = left[0] - left
     ratios = between / np.maximum(variance - between, left) / np.maximum(counts - 1, 1)
     return _shares(np.log10(ratios.clip(min=1e-30)))

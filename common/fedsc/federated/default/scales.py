@@ -5,7 +5,7 @@ import numpy as np
 from fedsc.arrays import Mask, Scaling
 from fedsc.federated.default.frame import typical_length
 from fedsc.federated.grouping import Scale
-from fedsc.federated.moments import count_weights, own_standardising, pooled, standardising
+from fedsc.federated.moments import binary, count_weights, own_standardising, pooled, standardising
 from fedsc.federated.rows import FARTHEST, placed
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import Geometry, Moments
@@ -15,19 +15,17 @@ _CATEGORY_SHARE = 0.04
 
 
 def has_categories(uploads: Uploads) -> bool:
-    """Whether enough of a table's features are always 0 or 1, as their means and variances show."""
+    """Whether enough of a table's features are always 0 or 1."""
     moments = [own for own in uploads.moments if own is not None]
     if uploads.geometry != Geometry.TABLE or not moments:
         return False
-    whole = pooled(moments)
-    binary = np.isclose(whole.variances, whole.means * (1 - whole.means), rtol=1e-3, atol=0)
-    return bool(np.mean(binary & (whole.variances > 0)) >= _CATEGORY_SHARE)
+    return bool(binary(pooled(moments)).mean() >= _CATEGORY_SHARE)
 
 
 def table_variance(uploads: Uploads) -> float:
     """Of a table's standardised rows, over all features. A missing cell adds none."""
     whole = pooled([own for own in uploads.moments if own is not None])
-    return float(whole.counts[whole.variances > 0].sum() / whole.counts.max())
+    return float(whole.counts @ (whole.variances / standardising(whole).scale ** 2) / whole.counts.max())
 
 
 def scales(uploads: Uploads, heeded: Mask) -> list[Scale]:
