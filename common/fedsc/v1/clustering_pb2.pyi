@@ -680,7 +680,9 @@ class SavedModel(_message.Message):
 
     @_builtins.property
     def reach(self) -> Global___Matrix:
-        """Clusters x 2: the squared distances from a cluster's subspace and centre past which a row does not fit."""
+        """Clusters x 3: past these distances from a cluster's subspace, plain and relative, or from its
+        centre, a row does not fit.
+        """
 
     @_builtins.property
     def trust(self) -> Global___Trust: ...
