@@ -2,7 +2,9 @@
 
 import numpy as np
 from sklearn.cluster import KMeans, SpectralClustering
-from sklearn.preprocessing import StandardScaler
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.preprocessing import StandardScaler, normalize
 
 AXES = 30
 #: Leiden's resolution where K is not given.
@@ -23,6 +25,20 @@ def principal(rows, recipe, seed):
         sc.pp.log1p(data)
     sc.pp.pca(data, n_comps=AXES, random_state=seed)
     return data.obsm["X_pca"]
+
+
+def topics(rows, seed):
+    """Latent semantic analysis, the usual preparation for counts of words."""
+    weighted = TfidfTransformer(sublinear_tf=True).fit_transform(rows)
+    return normalize(TruncatedSVD(100, random_state=seed).fit_transform(weighted))
+
+
+def by_site(rows, sites):
+    """A table, standardised within each site."""
+    rows = rows.copy()
+    for site in np.unique(sites):
+        rows[sites == site] = StandardScaler().fit_transform(rows[sites == site])
+    return rows
 
 
 def harmonised(points, sites, seed):

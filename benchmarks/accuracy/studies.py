@@ -58,6 +58,16 @@ def _pipelines(name, recipe, deal, folder, seed):
     found, plain = pooled.cuts(points, case.classes, seed)
     mended, corrected = pooled.cuts(pooled.harmonised(points, case.sites, seed), case.classes, seed)
     found |= {f"Harmony, {key}": labels for key, labels in mended.items()}
+    other = {
+        "counts": ("tf-idf", lambda: pooled.topics(case.rows, seed)),
+        "table": (
+            "Sites' scales",
+            lambda: pooled.principal(pooled.by_site(case.rows, case.sites), recipe, seed),
+        ),
+    }
+    if recipe in other:
+        title, prepare = other[recipe]
+        found |= {f"{title}, {key}": v for key, v in pooled.cuts(prepare(), case.classes, seed)[0].items()}
     if name.startswith("hopkins"):
         found["subspace"] = pooled.least_squares(case.rows, case.classes, seed)
     found["auto"] = corrected if deal.func is natural else plain

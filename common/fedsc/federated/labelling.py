@@ -18,7 +18,7 @@ from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssi
 # own class shares matter.
 _SHARPNESS = 30.0
 # Confidence takes a root of those odds, since they ignore the errors in the subspaces themselves.
-_CAUTION = 5.0
+_CAUTION = 2.5
 # No cluster is ruled out at a site, however rare it seems there.
 _LEAST_SHARE = 1e-3
 _ROUNDS = 3

@@ -9,11 +9,11 @@ from fedsc.subspace.arrays import squared_lengths
 
 # By each measure, a cluster reaches this many deviations past its typical row. More call fewer rows unknown,
 # rightly or not. The last measure varies with a row's noise, so it only catches rows of another kind.
-_DEVIATIONS = np.array([2.3, 2, 4])
+_DEVIATIONS = np.array([2.1, 1.9, 3.5])
 MEASURES = len(_DEVIATIONS)
 # A cluster's own spread counts as much as the whole site's once it has this many rows.
 _FEWEST_ROWS = 20
-_FLATTERY = np.array([6, 6, 0])
+_FLATTERY = np.array([4, 4, 0])
 
 
 def remoteness(model: GlobalModel, points: Rows, left: Floats, labels: Ints) -> Floats:

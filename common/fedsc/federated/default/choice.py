@@ -33,7 +33,8 @@ def evidence_for(joiner: Joiner, most: int, rng: Generator) -> Floats:
     plain = evidence(sum(joining.views), most, rng)
     if joining.linked is None or along_links(joining, chosen(plain), rng) is None:
         return plain
-    return evidence(joining.linked, most, rng, linked=True)
+    # Links also close any few nodes of one site, so here a cluster needs twice as many.
+    return evidence(joining.linked, most_clusters(most, len(joining.leading) // 2), rng, linked=True)
 
 
 def evidence_by_means(variance: float, joiner: Joiner, most: int, rng: Generator) -> Floats:
