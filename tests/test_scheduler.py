@@ -69,7 +69,8 @@ def test_sites_and_blocks_give_the_same_labels_though_a_worker_is_killed(dask):
     one, (before,) = clumps(sites=1, each=20_000), tasks_run().values()
     with using(Resources(scheduler=address)):
         spread_out = fit(one)
-    assert list(tasks_run().values()) == [before + 5]
+    (after,) = tasks_run().values()
+    assert after >= before + 3 * 5  # five blocks are searched, assigned and labelled
     assert np.array_equal(spread_out.labels_, fit(one).labels_)
 
 

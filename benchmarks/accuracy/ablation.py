@@ -21,6 +21,10 @@ CASES = STUDIES | {
 CASES["synthetic-5"] = "none", SYNTHETIC["synthetic-5"]
 
 
+def _no_offsets(points, sites, _rng):
+    return [np.zeros((sites.max() + 1, points.shape[1]), np.float32)]
+
+
 def _even(moments):
     return np.ones(len(moments.means), np.float32)
 
@@ -37,7 +41,7 @@ LOCAL_PARTS = {
     "whitening": [(views, "whitened_weight", lambda *_: 0.0)],
 }
 CENTRAL_PARTS = {
-    "site offsets": [(layout, "candidate_offsets", lambda *_: [])],
+    "site offsets": [(layout, "candidate_offsets", _no_offsets)],
     "each site's own scales": [(layout, "scales", lambda *given: scales.scales(*given)[:1])],
     "the sites' links": [(central, "along_links", lambda *_: None)],
     "cutting finer and merging": [(cuts, "_OVERCUTS", (1,))],
