@@ -48,7 +48,7 @@ PARTS = {
     "held-out": partial(cases, "Held-out data", HELD_OUT),
     "synthetic": partial(cases, "Synthetic data", SYNTHETIC),
     "paper": paper,
-    "sweeps": partial(sweeps.plot, path="docs/accuracy.png"),
+    "sweeps": partial(sweeps.plot, path="accuracy.png"),
     "ablation": ablation.report,
 }
 
