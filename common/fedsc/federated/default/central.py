@@ -46,13 +46,11 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
         return found
 
     by_means = has_categories(uploads)
+    weigh = partial(choice.evidence_by_means, table_variance(uploads)) if by_means else choice.evidence_for
 
     def weighed(heeded: Mask) -> _Weighed:
         layout = lay_out(uploads, heeded, count, rng)
         joiner = Joiner(layout.nodes, rng)
-        weigh = (
-            partial(choice.evidence_by_means, table_variance(uploads)) if by_means else choice.evidence_for
-        )
         return _Weighed(layout, joiner, weigh(joiner, choice.most_clusters(most, len(layout.sites)), rng))
 
     odd = misfits.in_other_units(uploads)

@@ -56,9 +56,8 @@ def evidence(graph: Sparse, most: int, rng: Generator, *, linked: bool = False) 
     counts = np.arange(1, len(gaps) + 1)
     scores = (np.cumsum(found.values)[: len(gaps)] - _RESOLUTION) / counts
     # Real classes seldom end at one sharp gap, so the gaps on either side count for half.
-    scores += (_LINKED_GAP_WEIGHT * counts if linked else _GAP_WEIGHT) * np.convolve(gaps, [0.5, 1, 0.5])[
-        1:-1
-    ]
+    nearby = np.convolve(gaps, [0.5, 1, 0.5])[1:-1]
+    scores += (_LINKED_GAP_WEIGHT * counts if linked else _GAP_WEIGHT) * nearby
     return _shares(scores)
 
 

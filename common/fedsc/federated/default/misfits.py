@@ -14,15 +14,17 @@ from fedsc.subspace.arrays import members
 _FURTHER = 2.5
 # No difference between populations makes a feature this many times larger or smaller.
 _OTHER_UNIT = 100
+# A feature has taken over a site's vectors if it has this share of their squares.
 _TAKEN_OVER = 0.2
 
 
 def in_other_units(uploads: Uploads) -> Mask:
     """For each site: whether one of its features is far out of proportion to the same at all other sites."""
-    present = np.unique(uploads.sites)
-    odd = np.zeros(len(uploads.names), bool)
-    if uploads.geometry == Geometry.TABLE:
-        return _by_moments(uploads)
+    return _by_moments(uploads) if uploads.geometry == Geometry.TABLE else _by_squares(uploads)
+
+
+def _by_squares(uploads: Uploads) -> Mask:
+    odd, present = np.zeros(len(uploads.names), bool), np.unique(uploads.sites)
     if len(present) >= 3 and not any(uploads.moments):
         # Rows are at unit length, so a feature in a larger unit takes over their squares.
         shares = np.array([np.mean(uploads.firsts[uploads.by_site[site]] ** 2, axis=0) for site in present])
