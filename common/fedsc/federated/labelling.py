@@ -18,7 +18,8 @@ from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssi
 # own class shares matter.
 _SHARPNESS = 30.0
 # Confidence takes a root of those odds, since they ignore the errors in the subspaces themselves.
-_CAUTION = 2.5
+# A model of release 0.1 has no retention to temper its confidence, and keeps its deeper root.
+_CAUTION, _CAUTION_WITHOUT_RETENTION = 2.5, 5.0
 # No cluster is ruled out at a site, however rare it seems there.
 _LEAST_SHARE = 1e-3
 _ROUNDS = 3
@@ -43,9 +44,9 @@ def label_site(
 def _inherit(rows: Rows, local: LocalResult, assignment: SiteAssignment, site: SiteModel) -> Labelling:
     """The papers' rule: a row takes the label, and so the confidence, of its local cluster's vector."""
     firsts = local.summary.vectors[np.searchsorted(local.summary.owners, np.arange(len(assignment.labels)))]
-    odds = _odds(_scores(distances(site.model, coordinates(site.model, firsts))) / _CAUTION)
+    odds = _chances(site.model, _scores(distances(site.model, coordinates(site.model, firsts))))
     labels = assignment.labels[local.clusters]
-    confidence = odds[local.clusters, labels] * _retention(site.model)[labels]
+    confidence = odds[local.clusters, labels]
     apart = np.flatnonzero(local.clusters < 0)
     if len(apart) > len(labels) // 2:  # a large site's rows beyond its sample: too many to copy
         found = label(rows, site)
@@ -112,7 +113,7 @@ def _label_block(site: SiteModel, rows: Rows) -> Labelling:
     if site.shares is not None:
         scores += np.log(site.shares + _LEAST_SHARE)
     best = scores.argmax(axis=1)
-    confidence, unknown = _odds(scores / _CAUTION).max(axis=1) * _retention(model)[best] * real, None
+    confidence, unknown = _chances(model, scores)[np.arange(len(best)), best] * real, None
     if site.reach is not None:
         unknown = misfit(remoteness(model, whole, left, best), site.reach[best]) & real
         confidence[unknown] /= 10
@@ -123,8 +124,11 @@ def _placed(site: SiteModel, rows: Rows) -> tuple[Rows, Mask]:
     return placed(rows, site.scaling or site.model.scaling, gaps=site.model.gaps)
 
 
-def _retention(model: GlobalModel) -> Floats:
-    return np.ones(model.n_clusters, np.float32) if model.retention is None else model.retention
+def _chances(model: GlobalModel, scores: Floats) -> Floats:
+    """Rows x clusters: the chance that a row, if put in a cluster, stays there when the job is redone."""
+    if model.retention is None:
+        return _odds(scores / _CAUTION_WITHOUT_RETENTION)
+    return _odds(scores / _CAUTION) * model.retention
 
 
 def _scores(left: Floats) -> Floats:
