@@ -244,6 +244,22 @@ def test_following_the_error_on_a_format_of_tabs_that_was_saved_with_commas(read
     assert read(content.replace("\t", ","), **flags).rows.tolist() == VALUES.T.tolist()
 
 
+@pytest.mark.parametrize("order", [(4, 3, 2, 1, 0), (0, 2, 3, 4, 1), (2, 1, 0, 3, 4)])
+@pytest.mark.parametrize(
+    ("sizes", "leading", "cell"),
+    [("#1.2\n12\t3\n", ["Name", "Description"], 7), ("#1.3\n12\t3\t1\t0\n", ["probe", "locus"], "p")],
+    ids=["known by headings", "known by words"],
+)
+def test_a_gct_with_its_columns_moved_is_refused(read, sizes, leading, cell, order):
+    lines = [[*leading, *"abc"], *([f"{cell}{n}", f"{cell}{n}0", *row] for n, row in enumerate(VALUES))]
+    assert read(sizes + tabbed(*lines)).rows.tolist() == VALUES.T.tolist()
+    moved = tabbed(*([line[column] for column in order] for line in lines))
+    with pytest.raises(InputError, match=r"among the samples.*delete the first two lines"):
+        read(sizes + moved)
+    table = read(moved, features_in="rows", id_column=leading[0], drop=leading[1:])
+    assert dict(zip(table.ids, table.rows.tolist(), strict=True))["a"] == VALUES[:, 0].tolist()
+
+
 def test_digits_of_another_script_are_not_called_missing(read):
     with pytest.raises(InputError, match=r"line 3.*digits 0 to 9"):
         read("id,a,b\nx,1.5,2\ny,\uff15\uff0e\uff11,3\nz,2,4\n")

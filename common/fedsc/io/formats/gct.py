@@ -4,14 +4,21 @@ from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
+
 from fedsc.errors import InputError
 from fedsc.io.formats.delimited import TABS, records
 from fedsc.io.layout.body import Layout
 from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.limits import require_room
+from fedsc.io.names import places_of
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text
+from fedsc.words import counted, quoted
+
+# The headings of the ids, and of GCT 1.2's one annotation.
+_LEADING = ({"id", "name"}, {"description"})
 
 
 def read(path: Path, options: ReadOptions, text: Text) -> Grid:
@@ -38,5 +45,22 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
             f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} "
             f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
+    _require_order(grid, 1 + n_details, options)
     described = dict.fromkeys(range(1 + n_details), "detail")
     return replace(grid, transposed=True, id_column=0, details=described, keep=keep)
+
+
+def _require_order(grid: Grid, first_sample: int, options: ReadOptions) -> None:
+    """GCT gives roles by place, so with its columns moved, a sample would name the features."""
+    names = [grid.name(column) for column in range(len(grid.words))]
+    leading = {name.lower() for name in names[:first_sample]}
+    absent = {name for spellings in _LEADING if spellings.isdisjoint(leading) for name in spellings}
+    wordy = (grid.words > 0) & np.isnan(grid.values).all(axis=0)
+    named = places_of(names, (*options.drop, options.truth))
+    for column in range(first_sample, len(names)):
+        if names[column].lower() in absent or (wordy[column] and column not in named):
+            raise InputError(
+                f"{grid.source} is GCT, where the ids and {counted(first_sample - 1, 'column')} of "
+                f"annotation come first, and {quoted(names[column])} stands among the samples. Restore the "
+                "order of the columns, or delete the first two lines to have it read as a plain table."
+            )
