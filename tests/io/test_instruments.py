@@ -1,7 +1,9 @@
 """SPSS, Stata, SAS, FCS, loom, and what Cell Ranger and GEO once wrote."""
 
 import datetime
+import lzma
 import sys
+from pathlib import Path
 
 import flowio
 import h5py
@@ -39,6 +41,11 @@ def save_fcs(path, rows=X):
         flowio.create_fcs(file, events, ["TP53", "FL1-A", "FL2-A", "Time"], ["", "MYC", "EGFR", ""])
 
 
+def save_sas(path):
+    """pyreadstat cannot write it. ReadStat's command made it from FRAME: readstat a.dta a.sas7bdat."""
+    path.write_bytes(lzma.decompress(Path(__file__).with_name("frame.sas7bdat.xz").read_bytes()))
+
+
 SAVERS = {
     "a.loom": save_loom,
     "a.h5": save_cell_ranger_2,
@@ -49,6 +56,7 @@ SAVERS = {
     "a.dta": lambda path: pyreadstat.write_dta(FRAME, path),
     "old.dta": lambda path: FRAME.to_stata(path, write_index=False, version=114),
     "a.xpt": lambda path: pyreadstat.write_xport(FRAME, path),
+    "a.sas7bdat": save_sas,
 }
 
 
@@ -116,3 +124,10 @@ def test_value_labels_are_categories_and_declared_codes_are_missing(tmp_path, wr
     np.testing.assert_array_equal(table.rows[:2], [[np.nan, 1, 0, 1], [40, 2, 1, 0]])
     assert read_table(tmp_path / "a", ReadOptions(impute="zero")).features == ("age", "pain")
     assert read_table(tmp_path / "a", ReadOptions(impute="zero", keep=["sex"])).rows[1].tolist() == [40, 2, 2]
+
+
+@pytest.mark.parametrize("shown", ["DATE9.", "MONYY7.", "MONNAME3.", "YYQ."])
+def test_a_sas_date_is_no_feature_however_it_is_shown(tmp_path, shown):
+    pyreadstat.write_xport(FRAME.assign(seen=[23406, 23437]), tmp_path / "a", variable_format={"seen": shown})
+    table = read_table(tmp_path / "a")
+    assert (table.features, table.column("seen").tolist()) == (GENES, ["2024-01-31", "2024-03-02"])

@@ -18,6 +18,8 @@ from fedsc.words import listed
 # pyreadstat gives each cell as a Python object.
 _CELL_BYTES = 56
 _RECORD = 80
+# SAS keeps a date as days since 1960. pyreadstat leaves it so under these formats, and it would be a feature.
+_SAS_DATES = ["MONYY", "MONNAME", "MONTH", "YYMM", "MMYY", "YYQ", "YEAR", "WORDDATE", "JULIAN", "MINGUO"]
 
 
 def read(path: Path, options: ReadOptions, kind: str) -> Grid:
@@ -26,6 +28,8 @@ def read(path: Path, options: ReadOptions, kind: str) -> Grid:
     reader = partial(getattr(pyreadstat, f"read_{kind}"), path, output_format="dict")
     if kind != "por":  # It has a table of its own letters.
         reader = partial(reader, encoding=options.encoding)
+    if kind in ("sas7bdat", "xport"):
+        reader = partial(reader, extra_date_formats=_SAS_DATES)
     try:
         columns, about = _within_limits(reader, path, options)
     except (pyreadstat.ReadstatError, UnicodeError) as error:
