@@ -260,6 +260,14 @@ def test_a_gct_with_its_columns_moved_is_refused(read, sizes, leading, cell, ord
     assert dict(zip(table.ids, table.rows.tolist(), strict=True))["a"] == VALUES[:, 0].tolist()
 
 
+def test_a_gct_in_order_gets_the_advice_on_its_numbers(read):
+    content = "#1.2\n12\t3\n" + by_gene(["Name", "Description", *"abc"], start=lambda n: [GENES[n], "x"])
+    content = content.replace(".", ",").replace("#1,2", "#1.2")
+    with pytest.raises(InputError, match="--decimal"):
+        read(content, noised=True)
+    assert read(content, noised=True, decimal=",").rows.tolist() == VALUES.T.tolist()
+
+
 def test_digits_of_another_script_are_not_called_missing(read):
     with pytest.raises(InputError, match=r"line 3.*digits 0 to 9"):
         read("id,a,b\nx,1.5,2\ny,\uff15\uff0e\uff11,3\nz,2,4\n")

@@ -38,9 +38,8 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
         raise InputError(f"{path} starts as ARFF but declares no @attribute. Check that it is whole.")
     notes: list[str] = []
     layout = Layout(names, len(names), _records(lines, defaults, notes, path), path, options, notes)
-    verbatim = options.changed(drop=(*options.drop, *(names[place] for place in nominal)))
-    grid = grid_from_layout(layout, verbatim, NumberReader(options.changed(decimal=".")))
-    return replace(grid, transposed=False, details=dict.fromkeys(nominal, "detail"))
+    grid = grid_from_layout(layout, nominal, NumberReader(options.changed(decimal=".")))
+    return replace(grid, transposed=False)
 
 
 def _records(

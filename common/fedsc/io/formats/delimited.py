@@ -40,7 +40,7 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     separator = options.separator or (declared[1] if declared else guess(content))
     layout = find_layout(records(text, separator, path), path, options)
     numbers = NumberReader(options, dot_may_group=separator == ";")
-    grid = grid_from_layout(layout, options, numbers, partial(plain_rows, text, separator, layout))
+    grid = grid_from_layout(layout, numbers=numbers, quick=partial(plain_rows, text, separator, layout))
     feature_counts = {"geneid", "chr", "start", "end", "strand"} <= set(map(str.lower, grid.header or ()))
     return replace(grid, transposed=feature_counts or None)
 

@@ -10,7 +10,7 @@ from fedsc.errors import InputError
 from fedsc.io.formats.delimited import TABS, records
 from fedsc.io.layout.body import Layout
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.numbers import NumberReader
+from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.limits import require_room
 from fedsc.io.names import places_of
 from fedsc.io.options import ReadOptions
@@ -37,28 +37,28 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
     }
     layout = Layout(header, len(header), filled, path, options)
     layout.side_rows.update(side_rows)
-    details, keep = header[1 : 1 + n_details], tuple(header[1 + n_details :])
-    verbatim = options.changed(drop=(*options.drop, *details))
-    grid = grid_from_layout(layout, verbatim, NumberReader(options))
+    grid = grid_from_layout(layout, details=range(min(1 + n_details, len(header))))
     if grid.values.shape != (n_features, 1 + n_details + n_samples):
         raise InputError(
             f"{path} declares {n_features:,} rows of {n_samples:,} samples, and holds {len(grid.values):,} "
             f"of {len(header) - 1 - n_details:,}. Correct its second line, or copy it again if cut short."
         )
     _require_order(grid, 1 + n_details, options)
-    described = dict.fromkeys(range(1 + n_details), "detail")
-    return replace(grid, transposed=True, id_column=0, details=described, keep=keep)
+    return replace(grid, transposed=True, id_column=0, keep=tuple(header[1 + n_details :]))
 
 
 def _require_order(grid: Grid, first_sample: int, options: ReadOptions) -> None:
     """GCT gives roles by place, so with its columns moved, a sample would name the features."""
-    names = [grid.name(column) for column in range(len(grid.words))]
+    names = [grid.name(column) for column in grid.columns]
     leading = {name.lower() for name in names[:first_sample]}
     absent = {name for spellings in _LEADING if spellings.isdisjoint(leading) for name in spellings}
-    wordy = (grid.words > 0) & np.isnan(grid.values).all(axis=0)
-    named = places_of(names, (*options.drop, options.truth))
+    wordy = {
+        column
+        for column, (_, word) in grid.first_word.items()
+        if not NUMBER_LIKE.fullmatch(word) and np.isnan(grid.values[:, column]).all()
+    } - places_of(names, (*options.drop, options.truth))
     for column in range(first_sample, len(names)):
-        if names[column].lower() in absent or (wordy[column] and column not in named):
+        if names[column].lower() in absent or column in wordy:
             raise InputError(
                 f"{grid.source} is GCT, where the ids and {counted(first_sample - 1, 'column')} of "
                 f"annotation come first, and {quoted(names[column])} stands among the samples. Restore the "

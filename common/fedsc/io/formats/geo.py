@@ -9,7 +9,6 @@ from fedsc.errors import InputError
 from fedsc.io.formats.delimited import TABS, records
 from fedsc.io.layout.body import Layout, Record
 from fedsc.io.layout.grid import Grid, grid_from_layout
-from fedsc.io.layout.numbers import NumberReader
 from fedsc.io.options import ReadOptions
 from fedsc.io.text import Text
 
@@ -39,8 +38,7 @@ def read(path: Path, options: ReadOptions, text: Text) -> Grid:
         raise InputError(f"{path}, line {header[0]} should name the samples, and has one cell. {TABS}")
     layout = Layout(list(map(str.strip, header[1])), len(header[1]), chain([first], table), path, options)
     layout.side_rows.update({name: cells for name, cells in about.items() if len(cells) == layout.width})
-    grid = grid_from_layout(layout, options, NumberReader(options))
-    return replace(grid, transposed=True)
+    return replace(grid_from_layout(layout), transposed=True)
 
 
 def _paired(line: str) -> str:

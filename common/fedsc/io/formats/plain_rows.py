@@ -17,7 +17,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from fedsc.arrays import Ints
 from fedsc.io.layout.body import Layout
 from fedsc.io.layout.grid import Parsed
 from fedsc.io.missing import missing_spellings
@@ -30,7 +29,7 @@ _RUNS_AHEAD = 2
 
 
 def plain_rows(
-    text: Text, separator: str, layout: Layout, last_line: int, text_columns: Ints, mark: str | None
+    text: Text, separator: str, layout: Layout, last_line: int, text_columns: list[int], mark: str | None
 ) -> Iterator[Parsed]:
     # A line that was read and has not yet become a row must go first.
     if text.line != last_line or separator == " " or len(text_columns) == layout.width:
@@ -48,7 +47,9 @@ def plain_rows(
             yield part
 
 
-def _parsed(run: str, separator: str, layout: Layout, text_columns: Ints, mark: str | None) -> Parsed | None:
+def _parsed(
+    run: str, separator: str, layout: Layout, text_columns: list[int], mark: str | None
+) -> Parsed | None:
     """Its lines are numbered from 1."""
     if "\ufeff" in run or not _quotes_are_plain(run, separator):
         return None
@@ -61,7 +62,9 @@ def _parsed(run: str, separator: str, layout: Layout, text_columns: Ints, mark: 
             arrow_csv.ReadOptions(
                 column_names=names, block_size=max(_TASK_BYTES, _TASK_ROWS * min(run.find("\n"), _TASK_BYTES))
             ),
-            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ParseOptions(
+                delimiter=separator, quote_char='"' if '"' in run else False, ignore_empty_lines=False
+            ),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.float64())
                 | {names[at]: pa.large_string() for at in text_columns},
@@ -75,15 +78,15 @@ def _parsed(run: str, separator: str, layout: Layout, text_columns: Ints, mark: 
     cells = pa.concat_arrays([chunk for at in text_columns for chunk in columns[at].chunks])
     if mark is None and run.count(".") != pc.sum(pc.count_substring(cells, ".")).as_py():
         return None  # The first point among the numbers has yet to show what it means.
-    firsts = pc.utf8_trim_whitespace(cells[:size]).to_numpy(zero_copy_only=False)
+    firsts = pc.utf8_trim_whitespace(cells[:size]).to_numpy(zero_copy_only=False).tolist()
     last = next(csv.reader([run[run.rfind("\n", 0, -1) + 1 :]], delimiter=separator, skipinitialspace=True))
-    if not layout.are_rows(firsts.tolist(), last):
+    if not layout.are_rows(firsts, last):
         return None
     for at in text_columns:
         columns[at] = pa.nulls(size, pa.float64())
     batches = pa.table(columns, names).to_batches()
-    values = np.concatenate([batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches])
-    if np.isnan(values[firsts == ""]).all(axis=1).any():
+    values = [batch.to_tensor(null_to_nan=True).to_numpy() for batch in batches]
+    if "" in firsts and any(np.isnan(block).all(axis=1).any() for block in values):
         return None  # It may be an empty line.
     by_row = np.arange(len(cells)).reshape(-1, size).T.ravel()
     return Parsed(np.arange(1, size + 1, dtype=np.int64), values, cells.take(by_row))

@@ -15,7 +15,7 @@ from fedsc.io.layout.body import Record
 from fedsc.io.layout.by_header import WHY
 from fedsc.io.layout.grid import Grid, grid_from_layout
 from fedsc.io.layout.lines import find_layout
-from fedsc.io.layout.numbers import NUMBER_LIKE, NumberReader
+from fedsc.io.layout.numbers import NUMBER_LIKE
 from fedsc.io.limits import require_room_to_unzip
 from fedsc.io.options import ReadOptions
 from fedsc.words import listed, quoted
@@ -31,8 +31,7 @@ def read(path: Path, options: ReadOptions) -> Grid:
         with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
             sheet = _choose_sheet(book, path, options)
             lines = _under_header(sheet, path, options) if options.noised else _records(sheet)
-            layout = find_layout(lines, path, options)
-            grid = grid_from_layout(layout, options, NumberReader(options))
+            grid = grid_from_layout(find_layout(lines, path, options))
             if len(book.sheetnames) > 1:
                 grid.notes.insert(0, f"Read the sheet {quoted(sheet.title)}. Pass --matrix NAME for another.")
         if (grid.values != grid.values).sum() > grid.words.sum():

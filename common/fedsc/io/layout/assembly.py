@@ -1,20 +1,18 @@
 """Making the Table of a grid whose roles are known, and saying what was left out."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fedsc.arrays import Floats
 from fedsc.errors import InputError
 from fedsc.io.features import set_aside
 from fedsc.io.layout import vocabulary
 from fedsc.io.layout.by_names import rows_note
-from fedsc.io.layout.categories import CATEGORIES_NOTE, is_category
+from fedsc.io.layout.categories import CATEGORIES_NOTE
 from fedsc.io.layout.grid import Grid
 from fedsc.io.layout.lookalikes import with_suspects
-from fedsc.io.layout.numbers import NUMBER_LIKE
-from fedsc.io.layout.roles import DRESSED, Roles, find_roles, is_whole
+from fedsc.io.layout.numbers import DRESSED, NUMBER_LIKE, is_whole
+from fedsc.io.layout.roles import Roles, find_roles
 from fedsc.io.missing import missing_spellings
 from fedsc.io.names import places_of
 from fedsc.io.options import ReadOptions
@@ -41,67 +39,53 @@ _LEFT_OUT = {
 
 def table_from_grid(grid: Grid, options: ReadOptions) -> Table:
     roles = find_roles(grid, options)
-    used = roles.used(grid)
     _refuse_words(grid, roles, options)
+    used, names = roles.used, [grid.name(column) for column in roles.used]
     adjacent = used and used[-1] - used[0] == len(used) - 1
-    values = grid.values[:, used[0] : used[-1] + 1] if adjacent else grid.values.take(used, axis=1)
-    across = None if grid.header is None else tuple(grid.name(column) for column in used)
-    down = None if roles.id_column is None else tuple(grid.strings(roles.id_column).tolist())
-    build = _by_feature if roles.transposed else _by_row
-    table = build(grid, roles, values, across, down, options)
+    as_written = Table(
+        rows=grid.values[:, used[0] : used[-1] + 1] if adjacent else grid.values.take(used, axis=1),
+        ids=RowNumbers(len(grid.values)) if roles.id_column is None else tuple(grid.strings(roles.id_column)),
+        features=None if grid.header is None else tuple(names),
+        transposed=roles.transposed,
+        lines=grid.lines,
+        options=options,
+    )
+    table = (_turned if roles.transposed else _annotated)(as_written, grid, roles)
     if options.features_in is None and roles.transposed is not None and grid.transposed is not False:
         table = table.noting(rows_note(table.ids, transposed=roles.transposed))
-    if roles.transposed:
-        return table
-    return with_suspects(table, [grid.name(column) for column in used], (*grid.keep, *options.keep))
+    return table if roles.transposed else with_suspects(table, names, (*grid.keep, *options.keep))
 
 
-_Names = tuple[str, ...] | None
-
-
-def _by_row(
-    grid: Grid, roles: Roles, values: Floats, across: _Names, down: _Names, options: ReadOptions
-) -> Table:
-    if places_of(list(grid.side_rows), (*options.drop, options.truth)):
+def _annotated(table: Table, grid: Grid, roles: Roles) -> Table:
+    if places_of(list(grid.side_rows), (*table.options.drop, table.options.truth)):
         raise InputError(
             f"{grid.source}: {listed(grid.side_rows)} names a row, and --truth and --drop name columns. "
             "Pass --features-in rows if the file has one feature a line."
         )
-    categories = _categories(grid, roles) if grid.header and not options.noised else {}
-    roles.left_out |= {c: "category" for c in categories if roles.left_out.get(c) in ("text", "detail")}
-    return Table(
-        rows=values,
-        ids=down or RowNumbers(len(values)),
-        features=across,
+    return replace(
+        table,
         notes=tuple(_notes(grid, roles)),
         annotations={
             grid.name(column): grid.strings(column)
             for column, reason in roles.left_out.items()
             if not grid.header or grid.header[column] or (reason != "empty" and column != roles.id_column)
         },
-        categories={grid.name(column): cells for column, cells in categories.items()},
-        transposed=roles.transposed,
-        lines=grid.lines,
+        categories={grid.name(column): cells for column, cells in roles.categories.items()},
     )
 
 
-def _by_feature(
-    grid: Grid, roles: Roles, values: Floats, across: _Names, down: _Names, options: ReadOptions
-) -> Table:
+def _turned(table: Table, grid: Grid, roles: Roles) -> Table:
+    values, down = table.rows, None if roles.id_column is None else tuple(table.ids)
     others = (column for column in roles.left_out if column != roles.id_column)
     alias = next((column for column in others if _names_genes(grid.name(column))), None)
-    table = Table(
+    table = replace(
+        table,
         rows=np.ascontiguousarray(values.T),
-        ids=across or RowNumbers(values.shape[1]),
+        ids=table.features or RowNumbers(table.n_features),
         features=down,
-        aliases=None if alias is None or down is None else tuple(grid.strings(alias).tolist()),
+        aliases=None if alias is None or down is None else tuple(grid.strings(alias)),
         notes=tuple(_notes(grid, roles)),
-        annotations={
-            name: np.array(cells, object)[roles.used(grid)] for name, cells in grid.side_rows.items()
-        },
-        transposed=True,
-        lines=grid.lines,
-        options=options,
+        annotations={name: np.array(cells, object)[roles.used] for name, cells in grid.side_rows.items()},
     )
     if down is None:
         return table
@@ -113,7 +97,7 @@ def _by_feature(
         line
         for line, name in enumerate(down)
         if vocabulary.names_totals(name)
-        or (vocabulary.names_labels(name) and (options.noised or is_whole(values[line])))
+        or (vocabulary.names_labels(name) and (table.options.noised or is_whole(values[line])))
     ]
     return set_aside(table, lines, "numbers that look like labels or totals")
 
@@ -122,21 +106,8 @@ def _names_genes(name: str) -> bool:
     return vocabulary.names_features(name) or name.lower() in ("name", "description")
 
 
-def _categories(grid: Grid, roles: Roles) -> dict[int, NDArray[Any]]:
-    found = {column: cells for column, cells in grid.labels.items() if column not in roles.left_out}
-    for column, reason in roles.left_out.items():
-        name = grid.name(column)
-        if reason not in ("text", "detail", "empty") or not (grid.header and grid.header[column]):
-            continue
-        named = vocabulary.names_ids(name) or vocabulary.names_labels(name) or vocabulary.names_contacts(name)
-        protected = named or column == roles.id_column
-        if column in roles.insisted or (not protected and is_category(grid.strings(column))):
-            found[column] = grid.strings(column)
-    return found
-
-
 def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
-    used = roles.used(grid)
+    used = roles.used
     faults = [(*grid.first_word[column], column) for column in used if column in grid.first_word]
     if not faults:
         return
@@ -169,7 +140,7 @@ def _refuse_words(grid: Grid, roles: Roles, options: ReadOptions) -> None:
 
 def _notes(grid: Grid, roles: Roles) -> list[str]:
     notes, ids = list(grid.notes), roles.id_column
-    if ids is not None and grid.header and grid.header[ids]:
+    if ids is not None and grid.heading(ids):
         what = "Feature names" if roles.transposed else "Ids"
         notes.append(f"{what} come from the column {quoted(grid.name(ids))}.")
     elif ids is not None and grid.header is None:
@@ -177,12 +148,11 @@ def _notes(grid: Grid, roles: Roles) -> list[str]:
     for reason, sentence in _LEFT_OUT.items():
         columns = [column for column, own in roles.left_out.items() if own == reason and column != ids]
         if reason == "empty":
-            columns = [column for column in columns if grid.header and grid.header[column]]
+            columns = [column for column in columns if grid.heading(column)]
         if columns:
             notes.append(sentence.format(listed(map(grid.name, columns), 20)))
-    used = roles.used(grid)
-    if blank := [column + 1 for column in used if grid.header and not grid.header[column]]:
+    if blank := [column + 1 for column in roles.used if grid.header and not grid.header[column]]:
         notes.append(f"Columns {listed(blank)} have no heading, and go by their numbers.")
-        if blank == [used[-1] + 1] and ids == 0 and not vocabulary.names_no_feature(grid.name(0)):
+        if blank == [roles.used[-1] + 1] and ids == 0 and not vocabulary.names_no_feature(grid.name(0)):
             notes.append(_SHIFTED)
     return notes

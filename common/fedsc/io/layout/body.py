@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from fedsc.errors import InputError
 from fedsc.io.layout.numbers import NUMBER_LIKE
+from fedsc.io.layout.vocabulary import HTSEQ_TALLIES
 from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
 from fedsc.words import counted, listed
@@ -14,9 +15,7 @@ from fedsc.words import counted, listed
 Record = tuple[int, list[str]]
 
 _SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|summe|mean|average|median):?"
-    r"|__(no_feature|ambiguous|too_low_aqual|not_aligned|alignment_not_unique)",  # HTSeq's tallies
-    re.IGNORECASE,
+    rf"((grand |sub)?totals?|sum|summe|mean|average|median):?|__({'|'.join(HTSEQ_TALLIES)})", re.IGNORECASE
 )
 _PROSE = re.compile(r"[#*\u2020(]|\S+\s+\S+\s+\S|\D*:")
 _MARKED_NOTE = re.compile(r"[*\u2020]+ ?\w+ |(?i:notes?|source):")

@@ -31,9 +31,8 @@ def find_layout(records: Iterator[Record], source: object, options: ReadOptions)
     if wanted and line != wanted:
         raise InputError(f"{source}, line {wanted} is empty. Check --header-line.")
     gaps = missing_spellings(options) - {""}
-    titled = vocabulary.names_ids(cells[0]) or vocabulary.names_features(cells[0])
     values = any(cell in gaps or NUMBER_LIKE.fullmatch(cell) for cell in cells)
-    if not wanted and ((values and not titled) or 2 * cells.count("") > len(cells)):
+    if not wanted and ((values and not vocabulary.names_lines(cells[0])) or 2 * cells.count("") > len(cells)):
         raise InputError(
             f"{source}, line {line} may not be a header. {WHY}, so pass --header-line {line} if it is, "
             "the header's line if it is a title, or --header-line 0 if there is no header."
@@ -44,11 +43,11 @@ def find_layout(records: Iterator[Record], source: object, options: ReadOptions)
     return Layout(cells, len(cells), records, source, options)
 
 
-def annotations(grid: Grid, settled: Collection[int], options: ReadOptions) -> dict[int, str]:
+def annotations(grid: Grid, insisted: Collection[int], options: ReadOptions) -> dict[int, str]:
     """The columns to leave out. Text may decide only for a column that the job's list leaves out anyway."""
     if grid.header is None:
         return {}
-    columns = [column for column in range(len(grid.header)) if column not in settled]
+    columns = [column for column in grid.columns if column not in insisted]
     found = {c: "named" for c in columns if not grid.header[c] or vocabulary.names_no_feature(grid.header[c])}
     if options.listed and options.feature_names is None and options.features_in != "rows":
         listed = set(match_names(grid.header, options.listed))
@@ -58,13 +57,13 @@ def annotations(grid: Grid, settled: Collection[int], options: ReadOptions) -> d
     return found
 
 
-def id_column(grid: Grid, left_out: list[int]) -> int | None:
-    names = [(column, grid.header[column]) for column in left_out] if grid.header else []
-    titled = (c for c, name in names if vocabulary.names_ids(name) or vocabulary.names_features(name))
-    return 0 if (0, "") in names else next(titled, None)
+def id_column(grid: Grid, left_out: dict[int, str], free: list[int]) -> int | None:
+    if grid.header and 0 in free and not grid.heading(0):
+        return 0
+    return next((column for column in free if vocabulary.names_lines(grid.heading(column))), None)
 
 
-def is_transposed(grid: Grid, ids: int | None, options: ReadOptions) -> bool | None:
+def is_transposed(grid: Grid, ids: int | None, left_out: dict[int, str], options: ReadOptions) -> bool | None:
     """Never true: where the columns are people, the header itself is theirs to change."""
     if grid.header is None:
         return False

@@ -1,9 +1,9 @@
 """A table's cells before its columns have roles: as numbers, and as text where that may matter."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -24,7 +24,7 @@ from fedsc.io.options import ReadOptions
 from fedsc.words import listed, quoted
 
 _BLOCK_CELLS = 1 << 15
-_GROUPED_BY_COMMA = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
 
 @dataclass(eq=False)
@@ -53,9 +53,16 @@ class Grid:
     #: The cells' labels, for columns of numbers that the format marks as categories.
     labels: dict[int, NDArray[Any]] = field(default_factory=dict)
 
+    @property
+    def columns(self) -> range:
+        return range(len(self.words))
+
+    def heading(self, column: int) -> str:
+        return self.header[column] if self.header else ""
+
     def name(self, column: int) -> str:
         """A column with no heading goes by its number, from 1."""
-        return (self.header[column] if self.header else "") or str(column + 1)
+        return self.heading(column) or str(column + 1)
 
     def place(self, row: int, column: int) -> str:
         line = f"row {row + 1}" if self.lines is None else f"line {self.lines[row]}"
@@ -68,100 +75,107 @@ class Grid:
             [f"{value:.15g}" if value == value else "" for value in self.values[:, column]], object
         )
 
+    def fill(self, start: int, columns: list[int], cells: Any, numbers: NumberReader) -> None:
+        """Read cells of text into these columns, row by row from the row `start`."""
+        width = len(columns)
+        values, words = numbers.read(
+            cells, lambda at: self.place(start + at // width, columns[at % width]), width
+        )
+        values, words = values.reshape(-1, width), words.reshape(-1, width)
+        self.values[start : start + len(values), columns] = values
+        self.words[columns] += words.sum(axis=0)
+        for at in np.flatnonzero(words.any(axis=0)).tolist():
+            row = int(words[:, at].argmax())
+            self.first_word.setdefault(columns[at], (start + row, cells[row * width + at].as_py()))
+
 
 @dataclass(frozen=True, eq=False)
 class Parsed:
     """Rows whose numbers a quicker parser has read."""
 
     lines: Ints
-    #: Of every column. Those of the text columns are still to be read.
-    values: Floats
+    #: Blocks of rows, with every column. The text columns are still to be read.
+    values: list[Floats]
     #: The cells of the text columns, row by row.
     cells: Any
 
 
 #: Given the line of the last row, the text columns and the decimal mark, the rows that follow, while it can.
-QuickParser = Callable[[int, Ints, str | None], Iterator[Parsed]]
+QuickParser = Callable[[int, list[int], str | None], Iterator[Parsed]]
 
 
 class _Growing:
-    """A grid that takes its rows block by block."""
+    """A grid that takes its rows block by block. It grows in place, since joining blocks would copy them."""
 
     def __init__(self, grid: Grid, text_columns: list[int], numbers: NumberReader) -> None:
-        self.grid, self.numbers, self.size = grid, numbers, 0
-        self.text_columns = np.array(text_columns)
-        self._others = np.setdiff1d(np.arange(len(grid.words)), text_columns)
-        # These two grow in place, where joining blocks would copy them all.
-        self.values, self.lines = bytearray(), bytearray()
-        self.text: dict[int, list[str]] = {column: [] for column in text_columns}
+        self.grid, self.text_columns, self.numbers, self.size = grid, text_columns, numbers, 0
+        self._others = sorted(set(grid.columns).difference(text_columns))
+        self._lines = grid.lines = np.empty(0, np.int64)
+        self._written: list[NDArray[Any]] = []
 
     def add_records(self, block: list[Record]) -> None:
-        lines, width = np.array([line for line, _ in block], np.int64), len(self.grid.words)
+        start = self._extend(np.array([line for line, _ in block]))
         cells = pa.array(list(chain.from_iterable(cells for _, cells in block)), pa.large_string())
-        values, starts = np.empty((len(block), width)), np.arange(len(block))[:, None] * width
-        if len(self._others):
-            others = pc.utf8_trim_whitespace(cells.take((starts + self._others).ravel()))
-            values[:, self._others] = self._read(others, self._others, lines, self.numbers)
-        self.add(Parsed(lines, values, cells.take((starts + self.text_columns).ravel())))
+        cells, places = pc.utf8_trim_whitespace(cells), np.arange(len(cells)).reshape(len(block), -1)
+        if self._others:
+            self.grid.fill(start, self._others, cells.take(places[:, self._others].ravel()), self.numbers)
+        self._add_text(start, cells.take(places[:, self.text_columns].ravel()))
 
-    def add(self, part: Parsed) -> None:
-        cells = pc.utf8_trim_whitespace(part.cells)
+    def add_parsed(self, part: Parsed) -> None:
+        start = self._extend(part.lines)
+        np.concatenate(part.values, out=self.grid.values[start : self.size])
+        self._add_text(start, pc.utf8_trim_whitespace(part.cells))
+
+    def finish(self) -> None:
+        self._resize(self.size)
+        self.grid.text = dict(zip(self.text_columns, np.concatenate(self._written).T, strict=True))
+
+    def _add_text(self, start: int, cells: Any) -> None:
         # Only the other columns, where there are any, have a say on the decimal mark: "1.10" may be an id.
-        reader = self.numbers.follower() if len(self._others) else self.numbers
-        part.values[:, self.text_columns] = self._read(cells, self.text_columns, part.lines, reader)
-        written = cells.to_numpy(zero_copy_only=False).reshape(len(part.lines), -1)
-        for kept, column in zip(self.text.values(), written.T, strict=True):
-            kept.extend(column.tolist())
-        self.values += part.values.data
-        self.lines += part.lines.data
-        self.size += len(part.lines)
+        self.grid.fill(start, self.text_columns, cells, copy(self.numbers) if self._others else self.numbers)
+        self._written.append(cells.to_numpy(zero_copy_only=False).reshape(self.size - start, -1))
 
-    def _read(self, cells: Any, columns: Ints, lines: Ints, reader: NumberReader) -> Floats:
-        grid, width = self.grid, len(columns)
+    def _extend(self, lines: Ints) -> int:
+        start, self.size = self.size, self.size + len(lines)
+        if self.size > len(self._lines):
+            self._resize(max(self.size, start + start // 16))
+        self._lines[start : self.size] = lines
+        return start
 
-        def place(at: int) -> str:
-            return (
-                f"{grid.source}, line {lines[at // width]}, column {quoted(grid.name(columns[at % width]))}"
-            )
-
-        values, words = reader.read(cells, place, width)
-        values, words = values.reshape(-1, width), words.reshape(-1, width)
-        for at in np.flatnonzero(words.any(axis=0)).tolist():
-            row = int(words[:, at].argmax())
-            grid.first_word.setdefault(int(columns[at]), (self.size + row, cells[row * width + at].as_py()))
-        grid.words[columns] += words.sum(axis=0)
-        return values
+    def _resize(self, rows: int) -> None:
+        self.grid.values.resize((rows, len(self.grid.columns)), refcheck=False)
+        self._lines.resize(rows, refcheck=False)
 
 
 def grid_from_layout(
-    layout: Layout, options: ReadOptions, numbers: NumberReader, quick: QuickParser | None = None
+    layout: Layout,
+    details: Collection[int] = (),
+    numbers: NumberReader | None = None,
+    quick: QuickParser | None = None,
 ) -> Grid:
-    width, source = layout.width, layout.source
+    """`details` are the columns that the format marks as annotations."""
+    width, source, options = layout.width, layout.source, layout.options
+    numbers = numbers or NumberReader(options)
     grid = Grid(source, layout.header, np.empty((0, width)), np.zeros(width, np.int64))
+    grid.notes, grid.side_rows = layout.notes, layout.side_rows
+    grid.details = dict.fromkeys(details, "detail")
     blocks = _batches(layout.rows(), max(8, _BLOCK_CELLS // width))
     if not (first := next(blocks, None)):
         raise InputError(f"{source} has a header but no rows. Check that it was copied or saved whole.")
-    maybe_grouped = [
-        grid.name(column)
-        for column in range(width)
-        if all(_GROUPED_BY_COMMA.fullmatch(cells[column].strip()) for _, cells in first)
-    ]
     growing = _Growing(grid, list(_text_columns(grid, first, options)), numbers)
     for block in chain([first], blocks):
         growing.add_records(block)
         for part in quick(block[-1][0], growing.text_columns, numbers.mark) if quick else ():
-            growing.add(part)
-        require_room(len(growing.values) + 64 * growing.size * len(growing.text), source, options)
-    grid.values = np.frombuffer(growing.values).reshape(-1, width)
-    grid.lines = np.frombuffer(growing.lines, np.int64)
-    grid.text = {column: np.array(kept, object) for column, kept in growing.text.items()}
-    grid.notes, grid.side_rows = layout.notes, layout.side_rows
+            growing.add_parsed(part)
+        require_room(growing.size * (8 * width + 64 * len(growing.text_columns)), source, options)
+    growing.finish()
     if numbers.mark == ",":
         grid.notes.append("The decimal mark is a comma.")
-        if options.decimal is None and maybe_grouped:
+        unsure = [c for c in grid.columns if all(_GROUPED.fullmatch(cells[c].strip()) for _, cells in first)]
+        if unsure and options.decimal is None:
             grid.notes.append(
-                f"Read as decimals, though the commas could group thousands: {listed(maybe_grouped)}. "
-                "If they do, save the file without grouping."
+                f"Read as decimals, though the commas could group thousands: {listed(map(grid.name, unsure))}"
+                ". If they do, save the file without grouping."
             )
     return grid
 
@@ -183,11 +197,7 @@ def grid_from_columns(
                 grid.text[place] = column.astype(str).astype(object)  # long ids do not survive as floats
             continue
         grid.text[place] = np.array(["" if cell is None else str(cell).strip() for cell in column], object)
-        cells = pa.array(grid.text[place], pa.large_string())
-        grid.values[:, place], words = numbers.read(cells, partial(grid.place, column=place))
-        if words.any():
-            grid.words[place], row = words.sum(), int(words.argmax())
-            grid.first_word[place] = row, grid.text[place][row]
+        grid.fill(0, [place], pa.array(grid.text[place], pa.large_string()), numbers)
     return grid
 
 
@@ -205,9 +215,9 @@ def _may_annotate(name: str, options: ReadOptions) -> bool:
 
 def _text_columns(grid: Grid, block: list[Record], options: ReadOptions) -> Iterator[int]:
     missing = missing_spellings(options)
-    for column in range(len(block[0][1])):
+    for column in grid.columns:
         present = (cell for _, cells in block if (cell := cells[column].strip()) not in missing)
         some = list(islice(present, 3))
         numeric = some and all(map(NUMBER_LIKE.fullmatch, some))
-        if column == 0 or not numeric or _may_annotate(grid.name(column), options):
+        if column == 0 or column in grid.details or not numeric or _may_annotate(grid.name(column), options):
             yield column

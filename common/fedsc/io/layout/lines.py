@@ -9,7 +9,7 @@ from fedsc.errors import InputError
 from fedsc.io.layout import by_header
 from fedsc.io.layout.body import Layout, Record, filled, is_comment, named_lines
 from fedsc.io.layout.numbers import NUMBER_LIKE
-from fedsc.io.layout.vocabulary import names_features, names_ids
+from fedsc.io.layout.vocabulary import names_lines
 from fedsc.io.missing import missing_spellings
 from fedsc.io.names import name_key
 from fedsc.io.options import ReadOptions
@@ -73,11 +73,11 @@ class _Shape:
         full = [cells for _, cells in head if filled(cells) > 1 and not is_comment(cells)]
         sample = (full or [cells for _, cells in head])[-_SAMPLE_LINES:]
         self.width = Counter(map(len, sample[1:] or sample)).most_common(1)[0][0]
-        self.sample = [cells for cells in sample if len(cells) == self.width]
-        self.most_filled = max(map(filled, self.sample))
+        sample = [cells for cells in sample if len(cells) == self.width]
+        self.most_filled = max(map(filled, sample))
         self.numeric = []
         for column in range(min(self.width, _SAMPLE_COLUMNS)):
-            cells = [row[column] for row in self.sample[1:] or self.sample if row[column] not in missing]
+            cells = [row[column] for row in sample[1:] or sample if row[column] not in missing]
             if cells and 2 * sum(bool(NUMBER_LIKE.fullmatch(cell)) for cell in cells) >= len(cells):
                 self.numeric.append(column)
 
@@ -97,7 +97,7 @@ class _Shape:
         for start, (_, cells) in enumerate(head):
             if header_line is None and self._is_wordy(cells, after_header=bool(wordy)):
                 wordy.append(start)
-            elif not self._is_preamble(cells, after_header=bool(wordy)):
+            elif not (is_comment(cells) or _is_rule(cells) or (not wordy and self._is_title(cells))):
                 break
         else:
             return (wordy[0] if wordy else 0), (wordy[0] if wordy else 0) + 1
@@ -116,15 +116,8 @@ class _Shape:
                 "columns; the others are then skipped."
             )
         if wordy:
-            return wordy[-1], wordy[-1] + 1 if self._keeps_rows_after(wordy[-1], start) else start
+            return wordy[-1], start
         return (start, start + 1) if self._is_numeric_header(start) else (None, start)
-
-    def _keeps_rows_after(self, header: int, start: int) -> bool:
-        """Lines between the header and the first full row are rows, unless they are comments or rules."""
-        return any(
-            not is_comment(cells) and "".join(cells).strip("-=:_")
-            for _, cells in self.head[header + 1 : start]
-        )
 
     def fitted(self, header: list[str], rows: list[Record], id_column: str | None) -> list[str]:
         """The header with one name a column."""
@@ -148,14 +141,17 @@ class _Shape:
                 return ["", *header]
         return header
 
+    def _is_value(self, cell: str) -> bool:
+        return cell in self.missing or bool(NUMBER_LIKE.fullmatch(cell))
+
     def _words(self, cells: list[str]) -> int:
         chosen = (cells[column] for column in self.numeric if column < len(cells))
-        return sum(cell not in self.missing and not NUMBER_LIKE.fullmatch(cell) for cell in chosen)
+        return sum(not self._is_value(cell) for cell in chosen)
 
     def _is_wordy(self, cells: list[str], *, after_header: bool) -> bool:
         if after_header and name_key(cells[0]) in self.named:
             return False
-        if not "".join(cells).strip("-=:_") or len(cells) < self.most_filled - 1:
+        if _is_rule(cells) or len(cells) < self.most_filled - 1:
             return False
         if cells[0] == "#" and len(cells) not in (self.width, self.width + 1):
             return False
@@ -164,21 +160,11 @@ class _Shape:
         words = self._words(cells)
         if 2 * words > len(self.numeric):
             return True
-        return words > 0 and not any(
-            cell and (cell in self.missing or NUMBER_LIKE.fullmatch(cell)) for cell in cells
-        )
+        return words > 0 and not any(map(self._is_value, filter(None, cells)))
 
-    def _is_preamble(self, cells: list[str], *, after_header: bool) -> bool:
-        if is_comment(cells) or not "".join(cells).strip("-=:_"):
-            return True
-        if after_header:
-            return False
-        lone = filled(cells) == 1 and self.most_filled > 2
-        sparse = lone or 2 * filled(cells) <= self.most_filled or len(cells) < self.most_filled - 1
-        first = next(cell for cell in cells if cell)
-        if first in self.missing or NUMBER_LIKE.fullmatch(first):
-            return False
-        return sparse or (bool(cells[0]) and filled(cells) == 1 < self.most_filled)
+    def _is_title(self, cells: list[str]) -> bool:
+        sparse = 2 * filled(cells) <= self.most_filled or len(cells) < self.most_filled - 1
+        return sparse and not self._is_value(next(filter(None, cells)))
 
     def _is_numeric_header(self, place: int) -> bool:
         """Years, wavelengths and pandas' 0, 1, 2 are names, though they look like values."""
@@ -187,7 +173,7 @@ class _Shape:
             return True
         if not below:
             return False
-        if names_ids(cells[0]) or names_features(cells[0]):
+        if names_lines(cells[0]):
             return True
         if not cells[0] and all(row[0] for row in below) and (0 not in self.numeric or below[0][0] in "01"):
             return all(cells[1 : self.most_filled])
@@ -202,6 +188,10 @@ class _Shape:
         ):
             return True
         return _is_series(cells) and not any(map(_is_series, below))
+
+
+def _is_rule(cells: list[str]) -> bool:
+    return not "".join(cells).strip("-=:_")
 
 
 def _is_series(cells: list[str]) -> bool:

@@ -32,19 +32,19 @@ def with_suspects(table: Table, names: Sequence[str], insisted: Collection[str])
     """`names` are the features as --drop knows them."""
     if table.n_rows < 8 or table.n_features < 2:
         return table
-    table = suspecting_only(table, ())
     step = 1 + table.n_rows // max(8, min(_SAMPLE_ROWS, _SAMPLE_CELLS // table.n_features))
     some, trusted = np.array(table.rows[::step]), places_of(names, insisted)
     found = dict.fromkeys(_lookalikes(some), _LOOKALIKES) | dict.fromkeys(_dwarfing(some), DWARFING)
     suspects = {names[column]: sentence for column, sentence in found.items() if column not in trusted}
-    return replace(table.noting(*_notes(suspects)), suspects=suspects)
+    return _suspecting(table, suspects)
 
 
 def suspecting_only(table: Table, features: Collection[str]) -> Table:
     """For a table that has lost some features: its notes no longer speak of those."""
-    if not table.suspects:
-        return table
-    suspects = {name: table.suspects[name] for name in features if name in table.suspects}
+    return _suspecting(table, {name: table.suspects[name] for name in features if name in table.suspects})
+
+
+def _suspecting(table: Table, suspects: Mapping[str, str]) -> Table:
     notes = [note for note in table.notes if note not in _notes(table.suspects)]
     return replace(table, notes=(*notes, *_notes(suspects)), suspects=suspects)
 

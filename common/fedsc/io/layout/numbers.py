@@ -1,6 +1,5 @@
 """Reading cells of text as numbers, however the locale wrote them."""
 
-import copy
 import re
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +19,11 @@ from fedsc.words import quoted
 NUMBER_LIKE = re.compile(
     r"(?!\d+\.\d\d?\.\d)[-+\u2212]?[.,]?\d([\d.,'\u2019\u00a0\u202f]| \d{3})*([eE][-+]?\d+)?|-?[Ii]nf"
 )
+#: A number that a spreadsheet or a person has dressed: 12%, $5, (3.1), <0.5, 45 kg, '7, ="7".
+DRESSED = re.compile(
+    r"""([-(<>~'\u2264\u2265$\u20ac\u00a3\u00a5]|=")* ?[-+]?\d[\d.,' \u00a0]*"""
+    r"""([-%)*"$\u20ac\u00a3]+| [A-Za-z\u00b5\u00b0/]{1,6})?"""
+)
 _EXPONENT = r"([eE][-+]?\d+)?"
 _PLAIN = rf"^-?((\d+\.?\d*|\.\d+){_EXPONENT}|(?i:inf|infinity))$"
 _SPACERS = " '\u2019\u00a0\u202f"
@@ -37,10 +41,6 @@ class NumberReader:
         self._grouped = options.decimal is not None
         self._noised = options.noised
 
-    def follower(self) -> "NumberReader":
-        """A reader that goes by what this one has settled, and settles nothing for it."""
-        return copy.copy(self)
-
     def read(
         self, cells: Any, where: Callable[[int], str], width: int = 1
     ) -> tuple[Floats, NDArray[np.bool_]]:
@@ -49,7 +49,7 @@ class NumberReader:
         The cells come row by row, `width` to a row.
         """
         cells = pc.if_else(pc.is_in(cells, self._missing), pa.scalar(None, cells.type), cells)
-        if self.mark is None:
+        if self.mark is None and any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,"):
             self._settle_mark(cells, where, width)
         if self.mark != ",":
             try:
@@ -77,17 +77,11 @@ class NumberReader:
         return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
 
     def _settle_mark(self, cells: Any, where: Callable[[int], str], width: int) -> None:
-        votes: dict[str, int] = {}
-        unsure = {}
+        votes, unsure = {}, {}
         for mark, other in ((".", ","), (",", ".")):
-            if not pc.any(pc.match_substring(cells, mark)).as_py():
-                continue
             unsure[mark] = _matches(cells, rf"{_SIGN}[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
             decimal = _matches(cells, rf"{_SIGN}[\d{_SPACERS}]*[{mark}]\d+{_EXPONENT}$") & ~unsure[mark]
-            votes[mark] = votes.get(mark, 0) + decimal.sum()
-            for decimal_mark, grouper in ((mark, other), (other, mark)):
-                sure = _matches(cells, _surely_grouped(decimal_mark, grouper))
-                votes[decimal_mark] = votes.get(decimal_mark, 0) + sure.sum()
+            votes[mark] = decimal.sum() + _matches(cells, _surely_grouped(mark, other)).sum()
         if any(votes.values()):
             # Under noise, only --decimal makes a comma the mark. Until then its cells are no numbers.
             self.mark = "." if self._noised else max(votes, key=votes.__getitem__)
@@ -104,6 +98,11 @@ class NumberReader:
                 )
             if mask.any():
                 self.mark = mark
+
+
+def is_whole(values: Floats) -> bool:
+    known = values[np.isfinite(values)]
+    return bool((known == np.round(known)).all())
 
 
 def _surely_grouped(mark: str, grouper: str) -> str:

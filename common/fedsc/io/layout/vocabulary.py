@@ -34,14 +34,11 @@ _GENE_DETAILS = re.compile(
     r"|lfcse|stat|aveexpr|logcpm|mol weight.*|n (proteotypic )?sequences|m/?z|rt|retention time"
     r"|combined (total |unique )?(spectral count|peptides)"
 )
+HTSEQ_TALLIES = ("no_feature", "ambiguous", "too_low_aqual", "not_aligned", "alignment_not_unique")
 #: The reads that STAR and HTSeq gave to no gene.
 COUNTERS = frozenset(
     [f"n_{name}" for name in ("unmapped", "multimapping", "nofeature", "ambiguous")]
-    + [
-        start + name
-        for start in ("__", "x__", "")
-        for name in ("no_feature", "ambiguous", "too_low_aqual", "not_aligned", "alignment_not_unique")
-    ]
+    + [start + name for start in ("__", "x__", "") for name in HTSEQ_TALLIES]
 ) - {"ambiguous"}
 
 _SURE_FEATURE = re.compile(
@@ -79,9 +76,14 @@ def names_totals(name: str) -> bool:
     return bool(_TOTALS.fullmatch(_words(name)))
 
 
+def names_lines(name: str) -> bool:
+    """Whether a column of this name says what each line is: which sample, or which feature."""
+    return names_ids(name) or names_features(name)
+
+
 def names_no_feature(name: str) -> bool:
     """Whether a column of this name tells rows or classes apart, or is some other annotation."""
-    return names_ids(name) or names_labels(name) or names_features(name) or names_contacts(name)
+    return names_lines(name) or names_labels(name) or names_contacts(name)
 
 
 def names_features(name: str) -> bool:
