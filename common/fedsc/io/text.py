@@ -114,6 +114,9 @@ class Text(Iterator[str]):
         self._at = self._end_of_line(self._at + _BLOCK)
         self.line += lines
 
+    def runs_left(self) -> float:
+        return (len(self._text) - self._at) / _BLOCK
+
     def decline(self) -> None:
         """No line of the run is offered again."""
         self._declined = self._end_of_line(self._at + _BLOCK)

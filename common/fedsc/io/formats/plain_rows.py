@@ -42,9 +42,9 @@ def plain_rows(
                 text.decline()
                 return
             begun.extend(islice(parts, 1))
-            part = replace(part, lines=part.lines + text.line)
-            text.skip(len(part.lines))
-            yield part
+            lines = part.lines + text.line
+            text.skip(len(lines))
+            yield replace(part, lines=lines, to_come=int(len(lines) * text.runs_left()))
 
 
 def _parsed(

@@ -98,6 +98,8 @@ class Parsed:
     values: list[Floats]
     #: The cells of the text columns, row by row.
     cells: Any
+    #: How many more rows the file is likely to have.
+    to_come: int = 0
 
 
 #: Given the line of the last row, the text columns and the decimal mark, the rows that follow, while it can.
@@ -122,7 +124,7 @@ class _Growing:
         self._add_text(start, cells.take(places[:, self.text_columns].ravel()))
 
     def add_parsed(self, part: Parsed) -> None:
-        start = self._extend(part.lines)
+        start = self._extend(part.lines, part.to_come)
         np.concatenate(part.values, out=self.grid.values[start : self.size])
         self._add_text(start, pc.utf8_trim_whitespace(part.cells))
 
@@ -135,15 +137,20 @@ class _Growing:
         self.grid.fill(start, self.text_columns, cells, copy(self.numbers) if self._others else self.numbers)
         self._written.append(cells.to_numpy(zero_copy_only=False).reshape(self.size - start, -1))
 
-    def _extend(self, lines: Ints) -> int:
+    def _extend(self, lines: Ints, to_come: int = 0) -> int:
         start, self.size = self.size, self.size + len(lines)
         if self.size > len(self._lines):
-            self._resize(max(self.size, start + start // 16))
+            self._resize(self.size + to_come + (start + to_come) // 8)
         self._lines[start : self.size] = lines
         return start
 
     def _resize(self, rows: int) -> None:
-        self.grid.values.resize((rows, len(self.grid.columns)), refcheck=False)
+        values, shape = self.grid.values, (rows, len(self.grid.columns))
+        if rows > 2 * len(values):  # NumPy asks for huge pages only for a new array, which fills far quicker.
+            self.grid.values = np.empty(shape)
+            self.grid.values[: len(values)] = values
+        else:
+            values.resize(shape, refcheck=False)
         self._lines.resize(rows, refcheck=False)
 
 

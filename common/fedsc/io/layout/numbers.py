@@ -49,7 +49,7 @@ class NumberReader:
         The cells come row by row, `width` to a row.
         """
         cells = pc.if_else(pc.is_in(cells, self._missing), pa.scalar(None, cells.type), cells)
-        if self.mark is None and any(pc.any(pc.match_substring(cells, mark)).as_py() for mark in ".,"):
+        if self.mark is None:
             self._settle_mark(cells, where, width)
         if self.mark != ",":
             try:
@@ -77,11 +77,14 @@ class NumberReader:
         return pc.utf8_ltrim(pc.replace_substring(cells, "\u2212", "-"), "+")
 
     def _settle_mark(self, cells: Any, where: Callable[[int], str], width: int) -> None:
-        votes, unsure = {}, {}
+        votes, unsure = {".": 0, ",": 0}, {}
         for mark, other in ((".", ","), (",", ".")):
+            if not pc.any(pc.match_substring(cells, mark)).as_py():
+                continue
             unsure[mark] = _matches(cells, rf"{_SIGN}[1-9]\d{{0,2}}[{mark}]\d{{3}}$")
             decimal = _matches(cells, rf"{_SIGN}[\d{_SPACERS}]*[{mark}]\d+{_EXPONENT}$") & ~unsure[mark]
-            votes[mark] = decimal.sum() + _matches(cells, _surely_grouped(mark, other)).sum()
+            votes[mark] += decimal.sum()
+            votes[other] += _matches(cells, _surely_grouped(other, mark)).sum()
         if any(votes.values()):
             # Under noise, only --decimal makes a comma the mark. Until then its cells are no numbers.
             self.mark = "." if self._noised else max(votes, key=votes.__getitem__)
