@@ -220,6 +220,14 @@ def test_following_an_error_reads_the_file_right(read, content, which):
     assert (table.features, table.rows.tolist()) == (tuple(FRAME), VALUES.tolist())
 
 
+def test_group_names_above_years_are_asked_about(read):
+    content = tabbed(["Who", "Weight", "", ""], ["patient", 2019, 2020, 2021], *ROWS)
+    with pytest.raises(InputError, match="several lines look like headers") as error:
+        read(content)
+    table = read(content, **advice(str(error.value))[-1])
+    assert (table.features, table.rows.tolist()) == (("2019", "2020", "2021"), VALUES.tolist())
+
+
 def test_following_the_error_on_a_line_of_text_among_genes(read):
     content = by_gene(["gene", "a", "b", "c"]) + tabbed(["arm", "case", "case", "control"], ["GH1", 1, 2, 3])
     with pytest.raises(InputError) as error:

@@ -106,6 +106,8 @@ class _Shape:
         # A line of group names above the header is sparser than it; a comment gives way to a plain line.
         rank = {place: (not head[place][1][0].startswith("#"), filled(head[place][1])) for place in wordy}
         rivals = [place for place in wordy[:-1] if rank[place] >= rank[wordy[-1]] and rank[place][0]]
+        if wordy and filled(head[wordy[-1]][1]) < self.most_filled - 1 and self._is_lone_series(start):
+            rivals, wordy = wordy, [start]  # Group names, perhaps, above years or wavelengths.
         if rivals:
             choices = " or ".join(
                 f"--header-line {head[place][0]} ({quoted(next(filter(None, head[place][1])))}, ...)"
@@ -187,7 +189,11 @@ class _Shape:
             and len(set(numbers)) == len(numbers)
         ):
             return True
-        return _is_series(cells) and not any(map(_is_series, below))
+        return self._is_lone_series(place)
+
+    def _is_lone_series(self, place: int) -> bool:
+        first, *below = (_is_series(cells) for _, cells in self.head[place : place + 6])
+        return first and not any(below)
 
 
 def _is_rule(cells: list[str]) -> bool:
