@@ -38,14 +38,13 @@ LOCAL_PARTS = {
         (small_clusters, "denoised", lambda points, *_: points),
         (small_clusters, "_SMOOTHING", 0),
     ],
-    "whitening": [(views, "whitened_weight", lambda *_: 0.0)],
+    "whitening": [(views, "whitening_helps", lambda *_: False)],
 }
 CENTRAL_PARTS = {
     "site offsets": [(layout, "candidate_offsets", _no_offsets)],
     "each site's own scales": [(layout, "scales", lambda *given: scales.scales(*given)[:1])],
-    "the sites' links": [(central, "along_links", lambda *_: None)],
+    "the sites' links": [(cuts, "along_links", lambda *_: None)],
     "cutting finer and merging": [(cuts, "_OVERCUTS", (1,))],
-    "the vote among cuts": [(cuts, "_TEMPERATURE", 1e-6)],
     "allowing for few nodes": [
         (cuts, "_SURE_NODES", 0),
         (cuts, "_CHANCE_LEAD", 0),

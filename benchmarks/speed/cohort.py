@@ -12,7 +12,7 @@ from benchmarks import pooled, tables
 from benchmarks.federations import best_f1, source
 from benchmarks.speed.timing import apart, timed
 from fedsc import FedSC
-from fedsc.federated.rows import run_of
+from fedsc.arrays import run_of
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
 from fedsc.io.in_memory import count_rows

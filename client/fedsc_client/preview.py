@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, blocks, dense
+from fedsc.arrays import Floats, Ints, blocks, dense, sliceable
 from fedsc.errors import InputError
 from fedsc.federated.default.frame import Frame, frame_for
 from fedsc.federated.empty_upload import why_empty
-from fedsc.federated.rows import SAMPLE_ROWS, directions, sliceable, some_rows, taken
+from fedsc.federated.rows import SAMPLE_ROWS, directions, some_rows, taken
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.values import Geometry, SiteSummary
 from fedsc.io import Table

@@ -37,6 +37,27 @@ def blocks(rows: Rows, cells: int = 1 << 22) -> Iterator[slice]:
     return (slice(start, start + size) for start in range(0, rows.shape[0], size))
 
 
+def sliceable(rows: Rows) -> Rows:
+    if isinstance(rows, np.ndarray):
+        return rows
+    from scipy import sparse
+
+    return rows if isinstance(rows, sparse.csr_array) else sparse.csr_array(rows)
+
+
+def run_of(rows: Rows, run: slice) -> Rows:
+    """`rows[run]`, without the search and the copy that SciPy makes of CSR rows."""
+    if isinstance(rows, np.ndarray):
+        return rows[run]
+    starts = rows.indptr[run.start : run.stop + 1]
+    cells = slice(starts[0], starts[-1])
+    part = type(rows)((len(starts) - 1, rows.shape[1]), dtype=rows.dtype)
+    part.data, part.indices, part.indptr = rows.data[cells], rows.indices[cells], starts - starts[0]
+    if rows.has_canonical_format:  # SciPy remembers this, which spares each run a check of its own.
+        part.has_canonical_format = True
+    return part
+
+
 def rows_by_site(sites: Any, count: int) -> dict[str, Ints]:
     """The rows of each site, from the site of each row. None means one site."""
     sites = np.zeros(count, int) if sites is None else np.asarray(sites)

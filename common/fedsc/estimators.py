@@ -11,11 +11,10 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from fedsc.arrays import Floats, Ints, Rows, rows_by_site
+from fedsc.arrays import Floats, Ints, Rows, rows_by_site, run_of
 from fedsc.errors import InputError, TooFewClustersError
 from fedsc.federated.labelling import joined
 from fedsc.federated.reach import widest
-from fedsc.federated.rows import run_of
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.simulation import Simulation, simulate
 from fedsc.federated.steps import predict

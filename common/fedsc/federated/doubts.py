@@ -113,8 +113,8 @@ def _following_sites(case: Case) -> Iterator[Doubt]:
     """Whether the site tells the cluster, or the reverse, in most of the cases that a guess misses."""
     table = crosstab(case.sites, case.grouping.labels)
     several = len(np.unique(case.sites)) >= 2 * table.shape[1]
-    if several and share_within(case.grouping.graph, case.sites) < _MOSTLY:
-        return  # Each cluster gathers several sites that really resemble each other.
+    if several and case.grouping.offsets is None and share_within(case.grouping.graph, case.sites) < _MOSTLY:
+        return  # Each cluster gathers several sites that resemble each other, and were not shifted to.
     for counts in (table, table.T):
         guess, told = counts.sum(axis=0).max(), counts.max(axis=1).sum()
         if told - guess > _MOSTLY * (counts.sum() - guess) > 0:

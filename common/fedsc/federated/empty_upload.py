@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedsc.arrays import Ints, Rows
-from fedsc.federated.rows import SAMPLE_ROWS, directions, sliceable, some_rows, taken
+from fedsc.arrays import Ints, Rows, sliceable
+from fedsc.federated.rows import SAMPLE_ROWS, directions, some_rows, taken
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import smallest_cluster
 from fedsc.words import counted, quoted

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Mask, Rows
+from fedsc.arrays import Floats, Ints, Mask, Rows, sliceable
 from fedsc.errors import InputError
 from fedsc.federated.model import coordinates, distances
 from fedsc.federated.moments import moments_of, own_standardising
 from fedsc.federated.reach import misfit, reach_of, remoteness
-from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, placed, sliceable, taken
+from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, placed, taken
 from fedsc.federated.values import GlobalModel, Labelling, LocalResult, SiteAssignment, SiteModel
 
 # A row's odds for a cluster fall with this power of its squared distance: the higher, the less the site's

@@ -8,9 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import Floats, Ints, Rows
+from fedsc.arrays import Floats, Ints, Rows, sliceable
 from fedsc.federated import labelling
-from fedsc.federated.rows import sliceable
 from fedsc.federated.values import Labelling, LocalResult, SiteAssignment, SiteModel
 
 # A changed cluster's rows are copied in blocks of about this many cells.
@@ -22,6 +21,8 @@ def label_site(
 ) -> tuple[Labelling, SiteModel]:
     """Label the rows that a site summarised. `local` is None if its summary is not in the result."""
     model, labels = assignment.model, assignment.labels
+    if model.lineage is None and not model.names:
+        return labelling.label_site(rows, local, assignment)
     first_labels = labels if assignment.first_labels is None or not len(labels) else assignment.first_labels
     found, site = labelling.label_site(
         rows, local, replace(assignment, model=model.first, labels=first_labels)

@@ -8,11 +8,11 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Rows
 from fedsc.federated.grouping import MOST_NODES, Grouping
-from fedsc.federated.rows import product
 from fedsc.federated.uploads import Uploads
 from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import members, squared_distances, unit
 from fedsc.subspace.principal import principal_axes, whitening
+from fedsc.subspace.products import product
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
 _NOISE_SHARE = 0.03

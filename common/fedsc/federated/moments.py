@@ -15,10 +15,8 @@ from fedsc.federated.values import Moments
 _VARIANCE_FLOOR = 0.01
 # Means travel as float32.
 _LARGEST = 1e37
-# Features in fewer rows than this share gain no more weight, since they are mostly noise.
-_RAREST = 0.03
 #: Counts are compared on this many variable features. More keep weak markers, and add noise and time.
-VARIABLE_FEATURES = 3000
+VARIABLE_FEATURES = 5000
 
 
 def moments_of(rows: Rows) -> Moments:
@@ -82,7 +80,7 @@ def count_weights(moments: Moments) -> Floats:
     squares = moments.means**2
     # For a feature that is 0 or 1, this is the share of the rows that have it.
     frequency = squares / (squares + moments.variances + 1e-300)
-    weights = np.log1p(1 / (_RAREST + frequency)) * (moments.variances > 0)
+    weights = np.log1p(moments.counts / (1 + moments.counts * frequency)) * (moments.variances > 0)
     if np.count_nonzero(weights) > VARIABLE_FEATURES:
         weights[np.argsort(-_overdispersion(moments), kind="stable")[VARIABLE_FEATURES:]] = 0
     return np.asarray(weights / (weights.max() or 1), np.float32)

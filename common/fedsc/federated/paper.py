@@ -7,7 +7,7 @@ from fedsc.arrays import Floats, Ints
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
-from fedsc.federated.rows import Sample, gram_of
+from fedsc.federated.rows import Sample
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import absorb_small, one_vector_each, smallest_cluster
 from fedsc.federated.uploads import Uploads
@@ -16,6 +16,7 @@ from fedsc.resources import side_by_side
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
+from fedsc.subspace.products import gram_of
 from fedsc.subspace.spectral import spectrum
 
 #: Without a hint, the eigengap is sought among this many local clusters.

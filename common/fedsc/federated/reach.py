@@ -3,9 +3,9 @@
 import numpy as np
 
 from fedsc.arrays import Floats, Ints, Mask, Rows
-from fedsc.federated.rows import product
 from fedsc.federated.values import GlobalModel
 from fedsc.subspace.arrays import squared_lengths
+from fedsc.subspace.products import product
 
 # By each measure, a cluster reaches this many deviations past its typical row. More call fewer rows unknown,
 # rightly or not. The last measure varies with a row's noise, so it only catches rows of another kind.

@@ -14,7 +14,7 @@ from fedsc.arrays import Floats, Ints
 from fedsc.errors import InputError
 from fedsc.federated import doubts
 from fedsc.federated.changes import LONGEST_NAME, Refinement
-from fedsc.federated.default.cuts import cut, cut_by_means
+from fedsc.federated.default.cuts import cut
 from fedsc.federated.default.joining import Joiner
 from fedsc.federated.default.nodes import gather
 from fedsc.federated.default.scales import has_categories
@@ -186,13 +186,13 @@ def _grouping(source: _Source, chosen: Ints, count: int, rng: Generator) -> tupl
         points = source.points.of(chosen).coordinates
         nodes = gather(uploads, points - points.mean(axis=0), np.ones(len(uploads.names), bool), count, rng)
         joining = Joiner(nodes, rng).joining(count, rng)
-        labels, regroup = (cut_by_means if has_categories(source.uploads) else cut)(joining, count, rng)
+        found = cut(joining, count, rng, by_means=has_categories(source.uploads))
         grouping = Grouping(
             space=Space(model.origin, model.axes, affine=True),
             nodes=nodes.of_cluster,
-            labels=labels,
-            graph=joining.graph,
-            regroup=regroup,
+            labels=found.labels,
+            graph=found.graph,
+            regroup=found.regroup,
             quality=structure(nodes.points, count, rng, affine=True),
             evidence=np.ones(1),
         )

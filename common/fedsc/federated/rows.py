@@ -9,10 +9,11 @@ import numpy as np
 from numpy.random import Generator
 from scipy import sparse
 
-from fedsc.arrays import Floats, Ints, Mask, Rows, Scaling, blocks, dense
+from fedsc.arrays import Floats, Ints, Mask, Rows, Scaling, dense, run_of, sliceable
 from fedsc.errors import InputError
 from fedsc.resources import parallel_map, require_memory
 from fedsc.subspace.compiled import kernel
+from fedsc.subspace.products import gram_of
 
 Result = TypeVar("Result")
 
@@ -21,10 +22,8 @@ NOT_FINITE = "The rows contain NaN or infinity. Remove or impute those cells, or
 SAMPLE_ROWS = 3000
 #: A scaled value is cut off here, so that no square of it overflows.
 FARTHEST = 1000
-_DENSE_FROM = 16
 _BLOCK_CELLS = 1 << 22
 _BLOCK_ROWS = 4096
-_GRAM_ROWS = 512
 # Rows whose cosine is within this of 1 are one row, up to float32 rounding and scale.
 _SAME_DIRECTION = 2e-6
 
@@ -37,7 +36,7 @@ def directions(rows: Rows) -> Rows:
 def polar(rows: Rows) -> tuple[Rows, Floats]:
     """The rows' directions, and the logarithms of their lengths."""
     if sparse.issparse(rows):
-        rows = sparse.csr_array(rows)
+        rows = sliceable(rows)
         if not rows.has_canonical_format:
             rows = rows.copy()
             rows.sum_duplicates()
@@ -105,31 +104,6 @@ def placed(rows: Rows, scaling: Scaling | None, *, gaps: bool = False) -> tuple[
     return values.clip(-FARTHEST, FARTHEST, out=values).astype(np.float32), np.asarray(real)
 
 
-def product(points: Rows, columns: Floats) -> Floats:
-    """`points @ columns`. BLAS on a dense copy beats a sparse product, unless nearly all cells are zero."""
-    if sparse.issparse(points) and points.nnz * _DENSE_FROM > np.prod(points.shape):
-        points = sliceable(points)
-        return np.concatenate(
-            [dense(run_of(points, block)) @ columns for block in blocks(points, _BLOCK_CELLS)]
-        )
-    return np.asarray(points @ columns)
-
-
-def run_of(rows: Rows, run: slice) -> Rows:
-    """`rows[run]`, without the search and the copy that scipy makes of sparse rows."""
-    if not sparse.issparse(rows):
-        return rows[run]
-    starts = rows.indptr[run.start : run.stop + 1]
-    cells = slice(starts[0], starts[-1])
-    part = sparse.csr_array((len(starts) - 1, rows.shape[1]), dtype=rows.dtype)
-    part.data, part.indices, part.indptr = rows.data[cells], rows.indices[cells], starts - starts[0]
-    return part
-
-
-def sliceable(rows: Rows) -> Rows:
-    return sparse.csr_array(rows) if sparse.issparse(rows) else rows
-
-
 def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[Result]:
     """`task` of each block of the rows, in order. It may run on Dask's workers."""
     size = int(np.clip(_BLOCK_CELLS // rows.shape[1], 256 if sparse.issparse(rows) else 16, _BLOCK_ROWS))
@@ -138,32 +112,6 @@ def over_blocks(task: Callable[[Rows], Result], rows: Rows, step: str) -> list[R
     starts = range(0, rows.shape[0], size)
     blocks = (run_of(rows, slice(start, start + size)) for start in starts)
     return parallel_map(task, blocks, count=len(starts), step=step, bytes_each=24 * _BLOCK_CELLS, remote=True)
-
-
-def gram_of(points: Rows) -> Floats:
-    """All inner products. Sparse points are made dense a few columns at a time, for the speed of BLAS."""
-    size = points.shape[0]
-    if size <= _GRAM_ROWS and isinstance(points, np.ndarray):
-        return points @ points.T
-    gram = np.zeros((size, size), np.float32)
-    starts = range(0, size, _GRAM_ROWS)
-
-    def add(part: Floats) -> None:
-        def band(start: int) -> None:
-            end = start + _GRAM_ROWS
-            gram[start:end, start:end] += part[start:end] @ part[start:end].T
-            gram[start:end, end:] += part[start:end] @ part[end:].T
-            gram[end:, start:end] = gram[start:end, end:].T
-
-        parallel_map(band, starts)
-
-    if sparse.issparse(points):
-        columns, width = sparse.csc_array(points), max(1, _BLOCK_CELLS // max(size, 1))
-        for start in range(0, points.shape[1], width):
-            add(columns[:, start : start + width].toarray(order="C"))
-    else:
-        add(points)
-    return gram
 
 
 @dataclass(frozen=True, eq=False)

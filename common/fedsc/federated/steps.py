@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Ints, Rows
+from fedsc.arrays import Ints, Rows, sliceable
 from fedsc.errors import TooFewClustersError
 from fedsc.federated import kfed, paper
 from fedsc.federated.default import central, local
@@ -16,7 +16,7 @@ from fedsc.federated.diagnostics import diagnose
 from fedsc.federated.grouping import Grouping
 from fedsc.federated.lineage import label, label_site
 from fedsc.federated.model import fit_model, nearest_labels
-from fedsc.federated.rows import draw_sample, sliceable
+from fedsc.federated.rows import draw_sample
 from fedsc.federated.settings import CentralSettings, LocalSettings
 from fedsc.federated.summary import nothing, released, smallest_cluster
 from fedsc.federated.uploads import Uploads, stack

@@ -1,4 +1,4 @@
-"""Several ways to link the same points, weighted by how cleanly each one's graph falls apart.
+"""Several ways to link the same points, judged by how cleanly each one's graph falls apart.
 
 What all points share can be nuisance (the lighting of faces) or the very signal (marker genes), and classes
 can be long curved sheets or tight clumps. No one graph suits them all; the better one has less conductance.
@@ -9,17 +9,14 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.rows import gram_of
 from fedsc.subspace.affinity import as_graph, own_places, strongest
 from fedsc.subspace.arrays import row_shares, squared_distances, unit
 from fedsc.subspace.principal import whitening
+from fedsc.subspace.products import gram_of
 from fedsc.subspace.spectral import spectrum
 
 # A constant coordinate, as a share of the points' variance: it tells apart points on one ray from the mean.
 _LIFT = 0.1
-# The whitened view gets half of the weight at this many times the conductance of the plain one.
-_WHITENED_EVEN_AT = 1.05
-_WHITENED_STEEPNESS = 10
 _KERNEL_NEIGHBOURS = 100
 # The kernel spans at least this share of the variance, or in few dimensions every cut would look clean.
 _NARROWEST = 0.02
@@ -60,11 +57,5 @@ def conductance(codes: Sparse, parts: int, rng: Generator) -> float:
     return spectrum(codes, max(parts, 2), rng).conductance()
 
 
-def whitened_weight(plain: Sparse, white: Sparse, parts: int, rng: Generator) -> float:
-    """Weights near 0 or 1 are rounded, which keeps a needless view's edges out of the graph."""
-    ratio = conductance(white, parts, rng) / conductance(plain, parts, rng) / _WHITENED_EVEN_AT
-    return float(np.clip(1.1 / (1 + ratio**_WHITENED_STEEPNESS) - 0.05, 0, 1))
-
-
-def blend(first: Sparse, second: Sparse, weight: float) -> Sparse:
-    return first if weight == 0 else second if weight == 1 else (1 - weight) * first + weight * second
+def whitening_helps(plain: Sparse, white: Sparse, parts: int, rng: Generator) -> bool:
+    return conductance(white, parts, rng) < conductance(plain, parts, rng)

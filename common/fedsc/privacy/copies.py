@@ -6,6 +6,7 @@ from numpy.random import Generator
 from fedsc.arrays import Floats, Ints, Mask, Rows
 from fedsc.subspace.arrays import random_rotation
 from fedsc.subspace.compiled import kernel
+from fedsc.subspace.products import product
 
 # The spacing is that of the sparser rows, so that rows with near copies do not set it.
 _SPACING_QUANTILE = 0.75
@@ -47,7 +48,7 @@ def _upper(values: Floats) -> float:
 
 def nearest_rows(vectors: Floats, points: Rows) -> tuple[Ints, Floats]:
     """For each vector's direction, the nearest of the unit-length points and the distance to it."""
-    return _nearest(np.ascontiguousarray(points @ vectors.T), np.ascontiguousarray(vectors))
+    return _nearest(np.ascontiguousarray(product(points, vectors.T)), np.ascontiguousarray(vectors))
 
 
 @kernel

@@ -72,8 +72,11 @@ def squared_distances(first: Floats, second: Floats) -> Floats:
     return np.maximum(distances, 0, out=distances)
 
 
-def squared_lengths(points: Any) -> Floats:
-    """Of each point. They may be sparse."""
-    return np.asarray(
-        points.power(2).sum(axis=1) if sparse.issparse(points) else np.einsum("ij,ij->i", points, points)
-    )
+def squared_lengths(points: Any, weights: Floats | None = None) -> Floats:
+    """Of each point, with its features weighted. The points may be CSR, with each cell once."""
+    squares = np.ones(points.shape[1], points.dtype) if weights is None else weights**2
+    if sparse.issparse(points):
+        return np.asarray(
+            sparse.csr_array((points.data**2, points.indices, points.indptr), points.shape) @ squares
+        )
+    return np.asarray(np.einsum("ij,ij->i", points, points) if weights is None else points**2 @ squares)

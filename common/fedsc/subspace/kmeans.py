@@ -11,6 +11,7 @@ from fedsc.subspace.arrays import renumber
 from fedsc.subspace.compiled import inlined, kernel
 
 _MAX_PASSES = 50
+_WHOLE_FROM, _WHOLE_UP_TO = 50, 2500
 
 
 def kmeans(points: Floats, count: int, rng: Generator, *, starts: int = 3) -> Ints:
@@ -22,17 +23,25 @@ def kmeans(points: Floats, count: int, rng: Generator, *, starts: int = 3) -> In
     squares = np.einsum("fi,fi->i", columns, columns)
     centres = np.empty((starts, count, points.shape[1]), np.float32)
     labels, costs = np.zeros((starts, len(points)), np.int32), np.empty(starts)
-    _seed(points, columns, squares, draws, centres)
+    # One large product is quicker than many thin ones, once they cover a good part of it.
+    whole = min(count, points.shape[1]) >= _WHOLE_FROM and len(points) <= min(8 * draws.size, _WHOLE_UP_TO)
+    _seed(points, columns, squares, points @ points.T if whole else columns[:0], draws, centres)
     _lloyd(points, columns, squares, centres, labels, costs)
     return renumber(labels[costs.argmin()])
 
 
 @kernel
-def _seed(points: Floats, columns: Floats, squares: Floats, draws: Floats, centres: Floats) -> None:
-    """Each centre is the best of a few points, drawn by their squared distance to the earlier centres."""
+def _seed(
+    points: Floats, columns: Floats, squares: Floats, gram: Floats, draws: Floats, centres: Floats
+) -> None:
+    """Each centre is the best of a few points, drawn by their squared distance to the earlier centres.
+
+    `gram` has the points' products, or no rows.
+    """
     size, features = points.shape
     nearest, chances = np.empty(size, np.float32), np.empty(size, np.float32)
     trials = np.empty((draws.shape[2], features), np.float32)
+    products = np.empty((len(trials), size), np.float32)
     for start in range(len(draws)):
         nearest[:] = 1e30
         for c in range(draws.shape[1]):
@@ -46,7 +55,11 @@ def _seed(points: Floats, columns: Floats, squares: Floats, draws: Floats, centr
                     drawn += chances[i] < share
                 for f in range(features):
                     trials[trial, f] = points[drawn, f]
-            products, best, least = trials @ columns, 0, np.float32(np.inf)
+                for i in range(len(gram)):
+                    products[trial, i] = gram[drawn, i]
+            if not len(gram):
+                products = trials @ columns
+            best, least = 0, np.float32(np.inf)
             for trial in range(len(trials)):
                 own, cost = _square(trials, trial), np.float32(0)
                 for i in range(size):

@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats
+from fedsc.subspace.products import in_bands
 
 _POWER_STEPS = 2
 # An axis with less than this share of the strongest one's variance is rounding error.
@@ -56,8 +57,8 @@ def principal_coordinates(gram: Floats, count: int, rng: Generator) -> tuple[Flo
     if len(gram) > 2 * count:
         basis = rng.standard_normal((len(gram), count + 10), np.float32)
         for _ in range(_POWER_STEPS + 1):
-            basis = _orthonormal(centred @ basis)
-        squares, vectors = np.linalg.eigh((basis.T @ (centred @ basis)).astype(float))
+            basis = _orthonormal(in_bands(centred, basis))
+        squares, vectors = np.linalg.eigh((basis.T @ in_bands(centred, basis)).astype(float))
         vectors = basis @ vectors.astype(np.float32)
     else:
         squares, vectors = np.linalg.eigh(centred)

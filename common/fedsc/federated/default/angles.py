@@ -10,11 +10,11 @@ from fedsc.federated.default.cuts import cut_graph
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, MOST_NODES, Grouping, Space, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
-from fedsc.federated.rows import gram_of
 from fedsc.federated.uploads import Uploads
 from fedsc.subspace import meeting
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import row_shares, unit
+from fedsc.subspace.products import gram_of
 
 _MEETING = "Rows lie in a few axes, on subspaces that meet. They were compared by angle, after whitening."
 _MIRRORED = "Rows lie on subspaces through the origin, so a row and its opposite were taken as alike."

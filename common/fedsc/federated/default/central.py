@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Mask
 from fedsc.federated.default import angles, choice, flats, misfits
-from fedsc.federated.default.cuts import along_links, cut, cut_by_means
+from fedsc.federated.default.cuts import cut
 from fedsc.federated.default.joining import WHITENED_AXES, Joiner
 from fedsc.federated.default.layout import Layout, lay_out
 from fedsc.federated.default.scales import has_categories, table_variance
@@ -68,20 +68,19 @@ def group(uploads: Uploads, count: int | None, rng: Generator) -> Grouping:
 
 def _grouping(weighed: _Weighed, count: int, rng: Generator, *, by_means: bool) -> Grouping:
     layout, joining = weighed.layout, weighed.joiner.joining(count, rng)
-    linked = None if by_means else along_links(joining, count, rng)
-    labels, regroup = linked or (cut_by_means if by_means else cut)(joining, count, rng)
-    steps = {_WHITENED: joining.whitened, _LINKED: linked is not None, _BY_MEANS: by_means}
+    found = cut(joining, count, rng, by_means=by_means)
+    steps = {_WHITENED: joining.whitened, _LINKED: found.linked, _BY_MEANS: by_means}
     return Grouping(
         space=layout.space,
         nodes=layout.nodes.of_cluster,
-        labels=labels,
-        graph=joining.graph,
-        regroup=regroup,
+        labels=found.labels,
+        graph=found.graph,
+        regroup=found.regroup,
         quality=structure(layout.nodes.points, count, rng, affine=True),
         evidence=weighed.evidence,
         scale=layout.scale,
         offsets=layout.offsets,
         whitened_axes=WHITENED_AXES if joining.whitened else None,
-        chance=0 if linked else (_CHANCE_NODES * count / len(labels)) ** 2,
+        chance=0 if found.linked else (_CHANCE_NODES * count / len(found.labels)) ** 2,
         choices=(*layout.words, *(words for words, taken in steps.items() if taken)),
     )

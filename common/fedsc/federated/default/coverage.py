@@ -8,13 +8,14 @@ from numpy.random import Generator
 from fedsc.arrays import Floats, Ints, Rows, dense
 from fedsc.federated.default.frame import Frame
 from fedsc.federated.grouping import LEADING_AXES
-from fedsc.federated.rows import SAMPLE_ROWS, gram_of, over_blocks, product, some_rows
+from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, some_rows
 from fedsc.subspace.arrays import group_means, members, squared_lengths
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.principal import principal_axes
+from fedsc.subspace.products import gram_of, product
 
-#: The rows that are drawn at random. The rest of a sample is kept for what they miss.
-PILOT_ROWS = 5 * SAMPLE_ROWS // 6
+#: A large site draws this many rows at random, and adds up to a third as many for what they miss.
+PILOT_ROWS = SAMPLE_ROWS // 2
 # A kind of row is covered by this many in the sample.
 _COVERED = 30
 _PIECES = 32
@@ -31,7 +32,7 @@ def rare_rows(rows: Rows, frame: Frame, pilot: Ints, least: int, rng: Generator)
     pieces = kmeans(product(known, principal_axes(some, LEADING_AXES, rng)[0].T), _PIECES, rng, starts=1)
     sizes = np.bincount(pieces)
     centres = group_means(known, pieces)[sizes >= min(_COVERED // 2, sizes.max())]
-    found, room = np.empty(0, int), SAMPLE_ROWS - PILOT_ROWS
+    found, room = np.empty(0, int), PILOT_ROWS // 3
     while len(found) < room:
         misfit = np.concatenate(over_blocks(partial(_misfit, frame, centres), rows, "Searching"))
         suspects = np.sort(np.argpartition(-misfit, _SUSPECTS)[:_SUSPECTS])
@@ -50,9 +51,9 @@ def rare_rows(rows: Rows, frame: Frame, pilot: Ints, least: int, rng: Generator)
 
 
 def _misfit(frame: Frame, centres: Floats, rows: Rows) -> Floats:
-    points, real = frame.place(rows)
-    nearest = (np.sum(centres**2, axis=1) - 2 * product(points, centres.T)).min(axis=1)
-    return np.asarray((nearest + squared_lengths(points)) * real)
+    points, real = frame.unweighted(rows)
+    nearest = (np.sum(centres**2, axis=1) - 2 * product(points, frame.weigh(centres).T)).min(axis=1)
+    return np.asarray((nearest + squared_lengths(points, frame.weights)) * real)
 
 
 def _spread(points: Rows, least: int) -> Floats:
@@ -67,13 +68,15 @@ def nearest_clusters(
     rows: Rows, frame: Frame, axes: Floats, centres: Floats, rng: Generator
 ) -> tuple[Ints, Ints]:
     """For each row: the nearest centre along `axes`, or -1; and a mark that its copies share."""
-    task = partial(_nearest, frame, axes, centres, rng.standard_normal(rows.shape[1]))
+    task = partial(
+        _nearest, frame, frame.weigh(axes), centres, frame.weigh(rng.standard_normal(rows.shape[1]))
+    )
     labels, marks = zip(*over_blocks(task, rows, "Assigning"), strict=True)
     return np.concatenate(labels), np.concatenate(marks)
 
 
 def _nearest(frame: Frame, axes: Floats, centres: Floats, probe: Floats, rows: Rows) -> tuple[Ints, Ints]:
-    points, real = frame.place(rows)
+    points, real = frame.unweighted(rows)
     scores = product(points, axes.T) @ centres.T
     scores -= np.sum(centres**2, axis=1) / 2
     return np.where(real, scores.argmax(axis=1), -1).astype(np.int32), np.rint(points @ probe * 2**36).astype(

@@ -1,4 +1,4 @@
-"""Cutting the nodes in several ways, judging each cut in all views, and letting the best ones vote.
+"""Cutting the nodes in several ways, and keeping the cut that does best in all views.
 
 No one way wins everywhere. k-means suits classes that overlap as blobs, and graphs suit curved ones.
 """
@@ -9,13 +9,12 @@ from functools import partial
 
 import numpy as np
 from numpy.random import Generator
-from scipy import sparse
 from scipy.special import softmax
 
 from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.default.joining import Joining
 from fedsc.resources import parallel_map
-from fedsc.subspace.arrays import group_means, indicator, unit
+from fedsc.subspace.arrays import group_means, unit
 from fedsc.subspace.blocks import between, cut_and_merge, likelihood, share_within
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.spectral import CLEAN, spectrum
@@ -24,7 +23,7 @@ from fedsc.subspace.spectral import CLEAN, spectrum
 _OVERCUTS = (1, 1.3, 1.6, 2, 3)
 # Modularity favours even parts, and conductance clean borders however small the part. This weighs the first.
 _MODULARITY_WEIGHT = 8
-# Scores that differ by this much differ in votes by a factor of e.
+# In a rerun, a cut that scores this much less is redone a factor of e less often.
 _TEMPERATURE = 0.2
 # With fewer nodes a cluster than this, a graph's edges are chance, and compactness counts for more.
 _SURE_NODES = 40
@@ -44,8 +43,28 @@ class Candidate:
     regroup: Regroup
 
 
-def cut(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
-    """The labels, and a way to redo them by any of the cuts that were about as good."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Cut:
+    labels: Ints
+    regroup: Regroup
+    #: All that the cut heeded, in one graph.
+    graph: Sparse
+    linked: bool = False
+
+
+def cut(joining: Joining, count: int, rng: Generator, *, by_means: bool) -> Cut:
+    """`by_means` is for a table with categories.
+
+    No row lies between two levels, so a graph falls apart cleanly at any category, even one of pure chance.
+    """
+    if by_means:
+        (found,) = _by_means(joining.leading, count, rng, starts=_LONE_STARTS)
+        return Cut(labels=found.labels, regroup=found.regroup, graph=sum(joining.views))
+    return along_links(joining, count, rng) or _best_in_all_views(joining, count, rng)
+
+
+def _best_in_all_views(joining: Joining, count: int, rng: Generator) -> Cut:
+    """It is redone by any of the cuts that were about as good."""
     tasks = [
         *(partial(_by_means, each) for each in (joining.leading, unit(joining.leading))),
         *(
@@ -63,31 +82,26 @@ def cut(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
             for score, each in zip(scores, found, strict=True)
         ]
     most = max(each.labels.max() for each in found)
-    votes = softmax(np.where([each.labels.max() == most for each in found], scores, -np.inf) / _TEMPERATURE)
-    return _consensus([each.labels for each in found], votes), partial(_redo, found, votes)
+    odds = softmax(np.where([each.labels.max() == most for each in found], scores, -np.inf) / _TEMPERATURE)
+    return Cut(
+        labels=found[odds.argmax()].labels, regroup=partial(_redo, found, odds), graph=sum(joining.views)
+    )
 
 
-def cut_by_means(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup]:
-    """The same by k-means alone, for a table with categories.
-
-    No row lies between two levels, so a graph falls apart cleanly at any category, even one of pure chance.
-    """
-    (found,) = _by_means(joining.leading, count, rng, starts=_LONE_STARTS)
-    return found.labels, found.regroup
-
-
-def along_links(joining: Joining, count: int, rng: Generator) -> tuple[Ints, Regroup] | None:
-    """The same by the sites' links. None if there are none to follow, or the classes are blobs anyway."""
+def along_links(joining: Joining, count: int, rng: Generator) -> Cut | None:
+    """None if the sites have no links to follow, or the classes are blobs anyway."""
     if joining.linked is None:
         return None
     labels, regroup = cut_graph(joining.linked, count, rng)
     blobs = _by_means(joining.leading, count, rng)[0].labels
     own, theirs = (1 - share_within(joining.linked, each) for each in (labels, blobs))
-    return (labels, regroup) if theirs > (1 + _CHANCE_LEAD * count / len(labels)) * own else None
+    if theirs <= (1 + _CHANCE_LEAD * count / len(labels)) * own:
+        return None
+    return Cut(labels=labels, regroup=regroup, graph=joining.linked, linked=True)
 
 
 def cut_graph(graph: Sparse, count: int, rng: Generator) -> tuple[Ints, Regroup]:
-    """The same from one graph: the cut that its block model finds likeliest."""
+    """The cut that the graph's block model finds likeliest, and the way to redo it."""
     found = _by_graph(graph, count, rng, repeats=2)
     best = max(found, key=lambda each: likelihood(graph, each.labels))
     return best.labels, best.regroup
@@ -130,18 +144,5 @@ def scatter(points: Floats, labels: Ints) -> float:
     return float(np.sum((points - group_means(points, labels)[labels]) ** 2)) + 1e-30
 
 
-def _consensus(cuts: Sequence[Ints], votes: Floats) -> Ints:
-    """k-means on each node's memberships in all cuts (Topchy, Jain and Punch, 2005), from the best cut."""
-    members = sparse.vstack([indicator(cut) * vote**0.5 for cut, vote in zip(cuts, votes, strict=True)]).T
-    labels = cuts[int(votes.argmax())]
-    for _ in range(5):
-        means = group_means(members, labels)
-        moved: Ints = (members @ means.T - np.sum(means**2, axis=1) / 2).argmax(axis=1)
-        if len(np.unique(moved)) < len(means):
-            break
-        labels = moved
-    return labels
-
-
-def _redo(found: Sequence[Candidate], votes: Floats, kept: Ints, count: int, rng: Generator) -> Ints:
-    return found[rng.choice(len(found), p=votes)].regroup(kept, count, rng)
+def _redo(found: Sequence[Candidate], odds: Floats, kept: Ints, count: int, rng: Generator) -> Ints:
+    return found[rng.choice(len(found), p=odds)].regroup(kept, count, rng)

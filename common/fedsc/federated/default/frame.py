@@ -25,8 +25,12 @@ class Frame:
 
     def place(self, rows: Rows) -> tuple[Rows, Mask]:
         """The points that are clustered, and which rows say anything."""
-        points, real = placed(rows, self.scaling, gaps=self.geometry == Geometry.TABLE)
+        points, real = self.unweighted(rows)
         return self.weigh(points), real
+
+    def unweighted(self, rows: Rows) -> tuple[Rows, Mask]:
+        """For products with a few vectors, which are quicker to weigh than the rows are."""
+        return placed(rows, self.scaling, gaps=self.geometry == Geometry.TABLE)
 
     def weigh(self, points: Rows) -> Rows:
         if self.weights is None:

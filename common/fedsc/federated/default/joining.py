@@ -43,38 +43,36 @@ class Joining:
     def views(self) -> tuple[Sparse, ...]:
         return self.expression, self.across, self.position, self.direction
 
-    @property
-    def graph(self) -> Sparse:
-        """All that is known, in one graph."""
-        return sum(self.views) if self.linked is None else self.linked
-
 
 class Joiner:
-    """Does the costly part once. How much whitening helps depends on the number of clusters."""
+    """Does the costly part once. Whether whitening helps depends on the number of clusters."""
 
     def __init__(self, nodes: Nodes, rng: Generator) -> None:
         points, self._nodes = principal_scores(nodes.points, AXES, rng), nodes
         self.leading = points[:, :LEADING_AXES]
         self._near = [symmetric(views.nearness(each)) for each in (self.leading, unit(self.leading))]
-        both = points, views.whitened(points, WHITENED_AXES)
-        self._codes = self._across = [row_shares(views.expression(each, "ssc")) for each in both]
-        if nodes.sites[0] != nodes.sites[-1]:
-            own = np.column_stack(
-                [np.searchsorted(nodes.sites, nodes.sites, side) for side in ("left", "right")]
-            )
-            self._across = [row_shares(views.expression(each, "ssc", barred=own)) for each in both]
+        self._points = points, views.whitened(points, WHITENED_AXES)
+        self._codes = [row_shares(views.expression(each, "ssc")) for each in self._points]
+        self._across: dict[bool, Sparse] = {}
+
+    def _by_other_sites(self, whitened: bool) -> Sparse:
+        sites = self._nodes.sites
+        if sites[0] == sites[-1]:
+            return self._codes[whitened]
+        if whitened not in self._across:
+            own = np.column_stack([np.searchsorted(sites, sites, side) for side in ("left", "right")])
+            self._across[whitened] = row_shares(views.expression(self._points[whitened], "ssc", barred=own))
+        return self._across[whitened]
 
     def joining(self, count: int, rng: Generator) -> Joining:
-        weight, sites = views.whitened_weight(self._codes[0], self._codes[1], count, rng), self._nodes.sites
-        expression, across = (symmetric(views.blend(a, b, weight)) for a, b in (self._codes, self._across))
+        whitened, sites = views.whitening_helps(self._codes[0], self._codes[1], count, rng), self._nodes.sites
+        expression, across = symmetric(self._codes[whitened]), symmetric(self._by_other_sites(whitened))
         linked = None
         if share_within(expression, sites) < _INBRED:
             labels = spectrum(expression, count, rng).cut(count, rng)
             if _overlap(labels, sites) < (1 - _UNEVEN) * _overlap(rng.permutation(labels), sites):
                 linked = expression + _LINK_WEIGHT * symmetric(self._nodes.links)
-        return Joining(
-            self.leading, expression, across, self._near[0], self._near[1], linked, whitened=weight > 0.5
-        )
+        return Joining(self.leading, expression, across, self._near[0], self._near[1], linked, whitened)
 
 
 def _overlap(labels: Ints, sites: Ints) -> float:

@@ -12,7 +12,7 @@ from fedsc.federated.default.tally import tally
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, LEADING_AXES
 from fedsc.federated.moments import count_weights, moments_of
-from fedsc.federated.rows import SAMPLE_ROWS, Sample, directions, gram_of, product, some_rows, taken
+from fedsc.federated.rows import SAMPLE_ROWS, Sample, directions, some_rows, taken
 from fedsc.federated.settings import LocalSettings
 from fedsc.federated.summary import (
     absorb_small,
@@ -28,6 +28,7 @@ from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import group_means, indicator, members, random_rotation, row_shares
 from fedsc.subspace.flats import find_flats, fit_flat, looks_mirrored
 from fedsc.subspace.principal import principal_coordinates
+from fedsc.subspace.products import gram_of, product
 
 # An upload holds about this many numbers at most, so very wide rows get fewer, larger clusters.
 _MOST_VALUES = 1 << 22

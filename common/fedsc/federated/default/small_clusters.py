@@ -32,11 +32,10 @@ def denoised(points: Floats, squares: Floats, n_features: int) -> Floats:
 def by_expression(points: Floats, least: int, kind: str, rng: Generator) -> tuple[Ints, Sparse]:
     """The cluster of each point, and the points' graph. Points merge by where they lie and whom they use."""
     white = views.whitened(points, LEADING_AXES)
-    plain, even = (views.expression(view, kind) for view in (points, white))
-    weight = views.whitened_weight(plain, even, min(FIRST_GUESS, len(points) // views.ATOMS), rng)
-    graph = symmetric(views.blend(plain, even, weight))
-    if weight > 0:
-        points = np.hstack([(1 - weight) ** 0.5 * _evened(points), weight**0.5 * _evened(white)])
+    codes, even = (views.expression(view, kind) for view in (points, white))
+    if views.whitening_helps(codes, even, min(FIRST_GUESS, len(points) // views.ATOMS), rng):
+        points, codes = white, even
+    graph = symmetric(codes)
     step = row_shares(graph).astype(np.float32)
     for _ in range(2):
         points = (1 - _SMOOTHING) * points + _SMOOTHING * (step @ points)

@@ -12,8 +12,9 @@ from fedsc.federated.rows import placed, polar
 from fedsc.federated.values import Geometry, Moments
 from fedsc.resources import parallel_map
 from fedsc.subspace.arrays import indicator
+from fedsc.subspace.compiled import bare_kernel
 
-_ROWS_A_TASK = 1 << 15
+_ROWS_A_TASK = 1 << 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +88,30 @@ def _sums(rows: Rows, frame: Frame, labels: Ints, squared: bool, places: Ints) -
         lengths += member @ length
         observed += member @ (~np.isnan(dense(part)) if table else np.ones((part.shape[0], 1)))
         if sparse.issparse(points):
-            cells = np.repeat(own[block] * rows.shape[1], np.diff(points.indptr)) + points.indices
-            values = points.data.astype(float)
-            np.add.at(sums.reshape(-1), cells, values)
-            if squared:
-                np.add.at(squares.reshape(-1), cells, values * values)
+            _add_rows(
+                points.indptr.astype(np.int64),
+                points.indices.astype(np.int32, copy=False),
+                points.data,
+                own[block],
+                sums,
+                squares,
+            )
             continue
         sums += member @ points
         if squared:
             squares += member @ (points * points)
     return lengths, observed, sums, squares
+
+
+@bare_kernel
+def _add_rows(
+    starts: Ints, places: Ints, values: Floats, labels: Ints, sums: Floats, squares: Floats
+) -> None:
+    """Add each CSR row to its cluster's sums, and to its squares if those have columns."""
+    for i in range(len(labels)):
+        label = np.uint32(labels[i])
+        for entry in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
+            place, value = np.uint32(places[entry]), np.float64(values[entry])
+            sums[label, place] += value
+            if squares.shape[1]:
+                squares[label, place] += value * value

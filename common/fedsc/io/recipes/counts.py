@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import Floats, blocks
+from fedsc.arrays import Floats, blocks, run_of
 from fedsc.errors import InputError
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
 from fedsc.io.table import Table
+from fedsc.resources import parallel_map
 
 # Even log2 of a billion reads stays under this, and counts with fractions (TPM) go far above it.
 _LARGEST_LOG = 30
@@ -24,12 +25,14 @@ def log_normalised(table: Table, library_size: float) -> Table:
         table = table.noting(f"Warning: the values are small fractions, so they look logged already. {_RAW}")
     if table.is_sparse:
         values = np.empty(rows.nnz, np.float32)
-        for block in blocks(rows):
-            starts = rows.indptr[block.start : block.stop + 1]
-            counts = rows.data[starts[0] : starts[-1]].astype(np.float64)
-            owners = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-            counts *= _gains(np.bincount(owners, counts).astype(float), library_size)[owners]
-            values[starts[0] : starts[-1]] = np.log1p(counts, out=counts)
+
+        def fill(block: slice) -> None:
+            part, first = run_of(rows, block), rows.indptr[block.start]
+            counts = np.repeat(_gains(part @ np.ones(part.shape[1]), library_size), np.diff(part.indptr))
+            counts *= part.data
+            values[first : first + len(counts)] = np.log1p(counts, out=counts)
+
+        parallel_map(fill, list(blocks(rows, 1 << 20)))
         return replace(table, rows=type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
     gains = _gains(rows.sum(axis=1, dtype=np.float64), library_size)
     require_room(4 * table.n_rows * table.n_features, f"{table.source}, after the recipe,", table.options)
