@@ -41,7 +41,7 @@ def _seed(
     size, features = points.shape
     nearest, chances = np.empty(size, np.float32), np.empty(size, np.float32)
     trials = np.empty((draws.shape[2], features), np.float32)
-    products = np.empty((len(trials), size), np.float32)
+    products: Floats = np.empty((len(trials), size), np.float32)
     for start in range(len(draws)):
         nearest[:] = 1e30
         for c in range(draws.shape[1]):

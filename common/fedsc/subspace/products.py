@@ -32,7 +32,7 @@ def product(points: Rows, columns: Floats) -> Floats:
 
 
 def _dense_enough(points: Rows) -> bool:
-    return sparse.issparse(points) and points.nnz * _DENSE_FROM > math.prod(points.shape)
+    return bool(sparse.issparse(points) and points.nnz * _DENSE_FROM > math.prod(points.shape))
 
 
 @bare_kernel
