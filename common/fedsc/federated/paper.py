@@ -4,6 +4,7 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints
+from fedsc.federated.gram import gram_of
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
@@ -16,7 +17,6 @@ from fedsc.resources import side_by_side
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import unit
 from fedsc.subspace.compiled import kernel
-from fedsc.subspace.products import gram_of
 from fedsc.subspace.spectral import spectrum
 
 #: Without a hint, the eigengap is sought among this many local clusters.

@@ -11,9 +11,9 @@ from scipy import sparse
 
 from fedsc.arrays import Floats, Ints, Mask, Rows, Scaling, dense, run_of, sliceable
 from fedsc.errors import InputError
+from fedsc.federated.gram import gram_of
 from fedsc.resources import parallel_map, require_memory
 from fedsc.subspace.compiled import kernel
-from fedsc.subspace.products import gram_of
 
 Result = TypeVar("Result")
 

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.federated.gram import gram_of
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.subspace.affinity import as_graph, own_places, strongest
 from fedsc.subspace.arrays import row_shares, squared_distances, unit
 from fedsc.subspace.principal import whitening
-from fedsc.subspace.products import gram_of
 from fedsc.subspace.spectral import spectrum
 
 # A constant coordinate, as a share of the points' variance: it tells apart points on one ray from the mean.

@@ -1,10 +1,11 @@
 """Principal axes, and whitening the strongest of them."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.random import Generator
 
 from fedsc.arrays import Floats
-from fedsc.subspace.products import in_bands
 
 _POWER_STEPS = 2
 # An axis with less than this share of the strongest one's variance is rounding error.
@@ -49,7 +50,9 @@ def whitening(variances: Floats, n_axes: int) -> Floats:
     return factors
 
 
-def principal_coordinates(gram: Floats, count: int, rng: Generator) -> tuple[Floats, Floats]:
+def principal_coordinates(
+    gram: Floats, count: int, rng: Generator, times: Callable[[Floats, Floats], Floats] = np.matmul
+) -> tuple[Floats, Floats]:
     """From their Gram matrix: centred points along up to `count` principal axes, and each axis's squares."""
     middle = gram.mean(axis=0)
     centred = gram - middle
@@ -57,8 +60,8 @@ def principal_coordinates(gram: Floats, count: int, rng: Generator) -> tuple[Flo
     if len(gram) > 2 * count:
         basis = rng.standard_normal((len(gram), count + 10), np.float32)
         for _ in range(_POWER_STEPS + 1):
-            basis = _orthonormal(in_bands(centred, basis))
-        squares, vectors = np.linalg.eigh((basis.T @ in_bands(centred, basis)).astype(float))
+            basis = _orthonormal(times(centred, basis))
+        squares, vectors = np.linalg.eigh((basis.T @ times(centred, basis)).astype(float))
         vectors = basis @ vectors.astype(np.float32)
     else:
         squares, vectors = np.linalg.eigh(centred)

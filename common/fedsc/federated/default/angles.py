@@ -7,6 +7,7 @@ from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated import views
 from fedsc.federated.default import choice
 from fedsc.federated.default.cuts import cut_graph
+from fedsc.federated.gram import gram_of
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, MOST_NODES, Grouping, Space, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
@@ -14,7 +15,6 @@ from fedsc.federated.uploads import Uploads
 from fedsc.subspace import meeting
 from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import row_shares, unit
-from fedsc.subspace.products import gram_of
 
 _MEETING = "Rows lie in a few axes, on subspaces that meet. They were compared by angle, after whitening."
 _MIRRORED = "Rows lie on subspaces through the origin, so a row and its opposite were taken as alike."

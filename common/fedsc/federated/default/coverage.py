@@ -7,12 +7,13 @@ from numpy.random import Generator
 
 from fedsc.arrays import Floats, Ints, Rows, dense
 from fedsc.federated.default.frame import Frame
+from fedsc.federated.gram import gram_of
 from fedsc.federated.grouping import LEADING_AXES
 from fedsc.federated.rows import SAMPLE_ROWS, over_blocks, some_rows
 from fedsc.subspace.arrays import group_means, members, squared_lengths
 from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.principal import principal_axes
-from fedsc.subspace.products import gram_of, product
+from fedsc.subspace.products import product
 
 #: A large site draws this many rows at random, and adds up to a third as many for what they miss.
 PILOT_ROWS = SAMPLE_ROWS // 2

@@ -9,6 +9,7 @@ from fedsc.arrays import Floats, Ints, Rows, Sparse, dense
 from fedsc.federated.default import coverage, small_clusters
 from fedsc.federated.default.frame import FEW_FEATURES, Frame, frame_for, lengths_in_clumps
 from fedsc.federated.default.tally import tally
+from fedsc.federated.gram import gram_of, in_bands
 from fedsc.federated.graphs import coder, self_expression
 from fedsc.federated.grouping import AXES, LEADING_AXES
 from fedsc.federated.moments import count_weights, moments_of
@@ -28,7 +29,7 @@ from fedsc.subspace.affinity import MAX_ATOMS, symmetric
 from fedsc.subspace.arrays import group_means, indicator, members, random_rotation, row_shares
 from fedsc.subspace.flats import find_flats, fit_flat, looks_mirrored
 from fedsc.subspace.principal import principal_coordinates
-from fedsc.subspace.products import gram_of, product
+from fedsc.subspace.products import product
 
 # An upload holds about this many numbers at most, so very wide rows get fewer, larger clusters.
 _MOST_VALUES = 1 << 22
@@ -103,7 +104,7 @@ def _principal(rows: Rows, frame: Frame, sample: Sample, rng: Generator) -> tupl
     elif frame.weights is not None:
         points, lengths = frame.place(rows[sample.origins])[0], np.exp(sample.log_lengths, dtype=np.float32)
         gram = gram * lengths * lengths[:, None]
-    return points, *principal_coordinates(gram, min(AXES, rows.shape[1]), rng)
+    return points, *principal_coordinates(gram, min(AXES, rows.shape[1]), rng, in_bands)
 
 
 def _add_other_rows(
