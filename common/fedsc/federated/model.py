@@ -105,7 +105,8 @@ def typical_row(vectors: Floats, own: Ints) -> Floats:
 
 def coordinates(model: GlobalModel, points: Rows) -> Floats:
     """Placed rows along the model's axes."""
-    return np.asarray(product(points, model.axes.T) - model.axes @ model.origin, np.float32)
+    along = product(points, model.axes.T)
+    return np.asarray(along - model.axes @ model.origin if model.origin.any() else along, np.float32)
 
 
 def distances(model: GlobalModel, points: Floats) -> Floats:

@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints
+from fedsc.arrays import Floats, Ints, Sparse
 from fedsc.federated.gram import gram_of
 from fedsc.federated.graphs import coder, self_expression
-from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, chosen, nodes_from, space_of
+from fedsc.federated.grouping import MOST_CLUSTERS, MOST_NODES, Grouping, Space, chosen, nodes_from, space_of
 from fedsc.federated.quality import structure
 from fedsc.federated.rows import Sample
 from fedsc.federated.settings import LocalSettings
@@ -77,18 +77,26 @@ def group(kind: str, uploads: Uploads, count: int | None, rng: Generator) -> Gro
     points = unit(uploads.firsts[drawn])
     sites = len(uploads.names) * len(drawn) / uploads.n_clusters
     neighbours = max(_LEAST_NEIGHBOURS, int(np.ceil(sites / (count or sites))))
-    gram = gram_of(points)
-    graph = symmetric(self_expression(coder(kind, gram, MAX_ATOMS if kind == "ssc" else neighbours), gram))
     values = count + _RUNNERS_UP if count else min(MOST_CLUSTERS, len(drawn) // 2) + 1
     other = rng.spawn(1)[0]
-    found, space = side_by_side(
-        lambda: spectrum(graph, values, rng), lambda: space_of(points, other, affine=False)
-    )
-    clusters = count or chosen(found.gaps())
-    labels, quality = side_by_side(
-        lambda: found.cut(clusters, rng, starts=5),
-        lambda: structure(space.coordinates(points), clusters, other, affine=False),
-    )
+
+    def cut() -> tuple[Sparse, Floats, Ints]:
+        gram = gram_of(points)
+        graph = symmetric(
+            self_expression(coder(kind, gram, MAX_ATOMS if kind == "ssc" else neighbours), gram)
+        )
+        found = spectrum(graph, values, rng)
+        return graph, found.gaps(), found.cut(count or chosen(found.gaps()), rng, starts=5)
+
+    def judged(clusters: int) -> tuple[Space, float]:
+        space = space_of(points, other, affine=False)
+        return space, structure(space.coordinates(points), clusters, other, affine=False)
+
+    if count:
+        (graph, gaps, labels), (space, quality) = side_by_side(cut, lambda: judged(count))
+    else:
+        graph, gaps, labels = cut()
+        space, quality = judged(chosen(gaps))
     return Grouping(
         space=space,
         nodes=nodes_from(drawn, uploads.n_clusters),
@@ -96,6 +104,6 @@ def group(kind: str, uploads: Uploads, count: int | None, rng: Generator) -> Gro
         graph=graph,
         regroup=lambda kept, count, rng: spectrum(graph[kept][:, kept], count, rng).cut(count, rng, starts=1),
         quality=quality,
-        evidence=found.gaps(),
+        evidence=gaps,
         rank=_RANK,
     )
