@@ -27,14 +27,23 @@ _OWN = 0.5
 
 
 def beside_pooling(folder):
-    for each in (20_000, 50_000):
-        _compare(folder, each)
+    _compare(folder, 20_000, seeds=3)
+    _compare(folder, 50_000, seeds=1)
 
 
-def _compare(folder, each):
+def _compare(folder, each, seeds):
     tables.heading(
         f"{_SITES * each:,} cells x {_GENES:,} genes at {_SITES} sites",
-        *("Method", "Seconds", "Coordinator (s)", "Peak (MB)", "ARI", "F1 of the rarest type", "Clusters"),
+        *(
+            "Method",
+            "Seed",
+            "Seconds",
+            "Coordinator (s)",
+            "Peak (MB)",
+            "ARI",
+            "F1 of the rarest type",
+            "Clusters",
+        ),
     )
     with tempfile.TemporaryDirectory() as made:
         apart(_make_cells, folder, Path(made), each)
@@ -44,11 +53,13 @@ def _compare(folder, each):
             ("fedsc, one site after the other", _federated),
             ("PCA, Harmony, neighbours, Leiden", _pooled),
         ):
-            (labels, taken, central), peak = apart(work, Path(made))
-            scores = 100 * adjusted_rand_score(truth, labels), f"{best_f1(rarest, labels):.2f}"
-            tables.line(title, taken, central, round(peak), *scores, len(set(labels.tolist())))
-            seconds.append(taken)
-    print(f"\nThe sites together are {seconds[1] / seconds[0]:.1f} times as fast.")
+            seconds.append([])
+            for seed in range(seeds):
+                (labels, taken, central), peak = apart(work, Path(made), seed)
+                scores = 100 * adjusted_rand_score(truth, labels), f"{best_f1(rarest, labels):.2f}"
+                tables.line(title, seed, taken, central, round(peak), *scores, len(set(labels.tolist())))
+                seconds[-1].append(taken)
+    print(f"\nThe sites together are {np.mean(seconds[1]) / np.mean(seconds[0]):.1f} times as fast.")
     print(f"The rarest of {truth.max() + 1} types has {rarest.mean():.1%} of the cells.")
 
 
@@ -78,25 +89,25 @@ def _after_warming(made, run):
     return run(cells, sites)
 
 
-def _federated(made):
+def _federated(made, seed):
     def run(cells, sites):
         settings, each = LocalSettings(recipe="counts"), len(sites) // _SITES
         parts = [run_of(cells, slice(site * each, (site + 1) * each)) for site in range(_SITES)]
         start = time.perf_counter()
         parts = {str(site): count_rows(part) for site, part in enumerate(parts)}
-        local = {name: summarise(rows, settings, site_rng(0, name)) for name, rows in parts.items()}
+        local = {name: summarise(rows, settings, site_rng(seed, name)) for name, rows in parts.items()}
         summaries = {name: own.summary for name, own in local.items()}
-        result, central = timed(lambda: cluster(summaries, CentralSettings()))
+        result, central = timed(lambda: cluster(summaries, CentralSettings(seed=seed)))
         found = [relabel(parts[name], local[name], result.assignment_for(name))[0].labels for name in parts]
         return np.concatenate(found), time.perf_counter() - start - central, central
 
     return _after_warming(made, run)
 
 
-def _pooled(made):
+def _pooled(made, seed):
     def labels(cells, sites):
-        points = pooled.harmonised(pooled.principal(sparse.csr_matrix(cells), "counts", 0), sites, 0)
-        return pooled.leiden(pooled.neighbours(points, 0), 0)
+        points = pooled.harmonised(pooled.principal(sparse.csr_matrix(cells), "counts", seed), sites, seed)
+        return pooled.leiden(pooled.neighbours(points, seed), seed)
 
     return _after_warming(made, lambda *given: (*timed(lambda: labels(*given)), ""))
 

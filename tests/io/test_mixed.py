@@ -168,3 +168,12 @@ def test_noise_and_training_refuse_tables():
         require_row_by_row(TABLE, ReadOptions())
     with pytest.raises(InputError, match="--recipe table"):
         TrainingSpec.checked(classes=("a", "b"), n_features=1, recipe=TABLE)
+
+
+@pytest.mark.parametrize("gain", [1, 0.5, 1e9])
+def test_sparse_counts_are_logged_to_the_same_bits_as_dense_ones(gain):
+    counts = np.random.default_rng(0).geometric(0.2, (30, 400)) - 1
+    counts[3] = 0
+    np.testing.assert_array_equal(
+        count_rows(sparse.csr_array(counts * gain)).toarray(), count_rows(counts * gain)
+    )

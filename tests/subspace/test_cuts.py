@@ -102,3 +102,9 @@ def test_the_eigensolver_says_when_it_runs_out_of_passes(monkeypatch, caplog):
     monkeypatch.setattr("fedsc.subspace.spectral._MAX_PASSES", 1)
     spectrum(graph, 4, np.random.default_rng(0))
     assert "did not converge" in caplog.text
+
+
+def test_kmeans_finds_many_clusters_in_many_features():
+    rng, truth = np.random.default_rng(0), np.repeat(np.arange(60), 8)
+    points = np.eye(60)[truth] + 0.01 * rng.normal(size=(len(truth), 60))
+    assert adjusted_rand_score(truth, kmeans(points, 60, rng, starts=1)) == 1

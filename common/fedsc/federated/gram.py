@@ -1,44 +1,46 @@
 """Gram matrices, and products with them, on all cores."""
 
-import math
-
 import numpy as np
 from scipy import sparse
 
-from fedsc.arrays import Floats, Rows, dense
+from fedsc.arrays import Floats, Rows, dense, run_of, sliceable
 from fedsc.resources import parallel_map
+from fedsc.subspace.products import LANES, product
 
 _BLOCK_CELLS = 1 << 22
 _BAND_ROWS = 512
 
 
 def gram_of(points: Rows) -> Floats:
-    """All inner products. Sparse points are made dense a few columns at a time, for the speed of BLAS."""
-    size = points.shape[0]
-    if size <= _BAND_ROWS and isinstance(points, np.ndarray):
-        return points @ points.T
-    gram = np.zeros((size, size), np.float32)
-    starts = range(0, size, _BAND_ROWS)
+    """All inner products."""
+    size, height = points.shape[0], _BAND_ROWS
+    if sparse.issparse(points):
+        points, height = (
+            sliceable(points),
+            LANES * int(np.clip(_BLOCK_CELLS // points.shape[1] // LANES, 1, 8)),
+        )
+    elif size <= height:
+        return np.asarray(points @ points.T)
+    gram = np.empty((size, size), np.float32)
 
-    def add(part: Floats) -> None:
-        def band(start: int) -> None:
-            end = start + _BAND_ROWS
-            gram[start:end, start:end] += part[start:end] @ part[start:end].T
-            gram[start:end, end:] += part[start:end] @ part[end:].T
-            gram[end:, start:end] = gram[start:end, end:].T
+    def band(start: int) -> None:
+        end = start + height
+        own = dense(run_of(points, slice(start, end)))
+        if sparse.issparse(points):
+            gram[start:, start:end] = product(run_of(points, slice(start, size)), own.T)
+        else:
+            gram[start:end, start:end], gram[end:, start:end] = own @ own.T, points[end:] @ own.T
+        gram[start:end, end:] = gram[end:, start:end].T
 
-        parallel_map(band, starts)
-
-    if sparse.issparse(points) and math.prod(points.shape) > 2 * _BLOCK_CELLS:
-        columns, width = sparse.csc_array(points), max(1, _BLOCK_CELLS // max(size, 1))
-        for start in range(0, points.shape[1], width):
-            add(columns[:, start : start + width].toarray(order="C"))
-    else:
-        add(dense(points))
+    parallel_map(band, range(0, size, height))
     return gram
 
 
-def in_bands(gram: Floats, columns: Floats) -> Floats:
-    """`gram @ columns`."""
-    bands = np.array_split(gram, 2 * -(-len(gram) // (2 * _BAND_ROWS)))
-    return np.concatenate(parallel_map(lambda band: band @ columns, bands))
+def in_bands(points: Rows, columns: Floats) -> Floats:
+    """`points @ columns`, for a few thousand points."""
+    size, points = points.shape[0], sliceable(points)
+    if size <= _BAND_ROWS:
+        return product(points, columns)
+    height = -(-size // (2 * -(-size // (2 * _BAND_ROWS))))
+    bands = [run_of(points, slice(start, start + height)) for start in range(0, size, height)]
+    return np.concatenate(parallel_map(lambda band: product(band, columns), bands))

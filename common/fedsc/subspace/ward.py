@@ -3,15 +3,20 @@
 import numpy as np
 
 from fedsc.arrays import Floats, Ints
-from fedsc.subspace.arrays import renumber, squared_distances
+from fedsc.subspace.arrays import renumber
 from fedsc.subspace.compiled import bare_kernel
 
 
-def smallest_groups(points: Floats, least: int) -> Ints:
-    """Tight groups of `least` points or somewhat more. They seldom straddle two classes."""
-    points = np.ascontiguousarray(points, np.float32)
-    homes = np.arange(len(points))
-    _merge(squared_distances(points, points), least, homes, np.ones(len(points), np.float32), homes.copy())
+def smallest_groups(gram: Floats, least: int) -> Ints:
+    """Tight groups of `least` points or somewhat more, which seldom straddle two classes.
+
+    The points' Gram matrix is overwritten.
+    """
+    costs, homes = np.ascontiguousarray(gram, np.float32), np.arange(len(gram))
+    halves = np.diag(costs) / 2
+    np.subtract(halves, costs, out=costs)
+    costs += halves[:, None]
+    _merge(np.maximum(costs, 0, out=costs), least, homes, np.ones(len(costs), np.float32), homes.copy())
     while (homes[homes] != homes).any():
         homes = homes[homes]
     return renumber(homes)

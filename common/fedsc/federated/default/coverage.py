@@ -15,8 +15,8 @@ from fedsc.subspace.kmeans import kmeans
 from fedsc.subspace.principal import principal_axes
 from fedsc.subspace.products import product
 
-#: A large site draws this many rows at random, and adds up to a third as many for what they miss.
-PILOT_ROWS = SAMPLE_ROWS // 2
+#: The rows that are drawn at random. The rest of a sample is kept for what they miss.
+PILOT_ROWS = 5 * SAMPLE_ROWS // 6
 # A kind of row is covered by this many in the sample.
 _COVERED = 30
 _PIECES = 32
@@ -33,7 +33,7 @@ def rare_rows(rows: Rows, frame: Frame, pilot: Ints, least: int, rng: Generator)
     pieces = kmeans(product(known, principal_axes(some, LEADING_AXES, rng)[0].T), _PIECES, rng, starts=1)
     sizes = np.bincount(pieces)
     centres = group_means(known, pieces)[sizes >= min(_COVERED // 2, sizes.max())]
-    found, room = np.empty(0, int), PILOT_ROWS // 3
+    found, room = np.empty(0, int), SAMPLE_ROWS - PILOT_ROWS
     while len(found) < room:
         misfit = np.concatenate(over_blocks(partial(_misfit, frame, centres), rows, "Searching"))
         suspects = np.sort(np.argpartition(-misfit, _SUSPECTS)[:_SUSPECTS])

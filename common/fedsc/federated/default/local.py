@@ -103,8 +103,10 @@ def _principal(rows: Rows, frame: Frame, sample: Sample, rng: Generator) -> tupl
         gram = gram_of(points := frame.place(rows[sample.origins])[0])
     elif frame.weights is not None:
         points, lengths = frame.place(rows[sample.origins])[0], np.exp(sample.log_lengths, dtype=np.float32)
-        gram = gram * lengths * lengths[:, None]
-    return points, *principal_coordinates(gram, min(AXES, rows.shape[1]), rng, in_bands)
+        gram = gram * lengths
+        gram *= lengths[:, None]
+    # Half of AXES are used. A randomised solver finds its last few too weak.
+    return points, *principal_coordinates(gram, min(2 * AXES // 3, rows.shape[1]), rng, in_bands)
 
 
 def _add_other_rows(
@@ -119,8 +121,8 @@ def _add_other_rows(
 ) -> None:
     """Put each row beyond the sample in its nearest cluster, and count the first of any copies."""
     leading = leading[:, : 2 * LEADING_AXES]
-    axes = np.asarray((leading / np.sum(leading**2, axis=0).clip(1e-30)).T @ points)
-    centres = group_means(product(points, axes.T), counted[sample.origins])
+    axes = product(points.T, leading / np.sum(leading**2, axis=0).clip(1e-30)).T
+    centres = group_means(in_bands(points, axes.T), counted[sample.origins])
     nearest, marks = coverage.nearest_clusters(rows, frame, axes, centres, rng)
     others = np.flatnonzero((clusters < 0) & (nearest >= 0))
     others = others[~np.isin(marks[others], marks[clusters >= 0])]

@@ -3,12 +3,15 @@
 import numpy as np
 from numpy.random import Generator
 
-from fedsc.arrays import Floats, Ints, Sparse
+from fedsc.arrays import Floats, Ints, Sparse, blocks, dense, run_of
 from fedsc.federated import views
+from fedsc.federated.gram import gram_of
 from fedsc.federated.grouping import AXES, FIRST_GUESS, LEADING_AXES
+from fedsc.resources import parallel_map
 from fedsc.subspace import meeting
 from fedsc.subspace.affinity import symmetric
 from fedsc.subspace.arrays import row_shares, unit
+from fedsc.subspace.products import product
 from fedsc.subspace.ward import smallest_groups
 
 # Each point moves this share of the way to its neighbours' mean, twice. More denoises, and blurs borders.
@@ -39,25 +42,31 @@ def by_expression(points: Floats, least: int, kind: str, rng: Generator) -> tupl
     step = row_shares(graph).astype(np.float32)
     for _ in range(2):
         points = (1 - _SMOOTHING) * points + _SMOOTHING * (step @ points)
-    return smallest_groups(np.hstack([_evened(points), _evened(_walks(graph, 3, rng))]), least), graph
+    return smallest_groups(
+        gram_of(np.hstack([_evened(points), _evened(_walks(step, step @ step, rng))])), least
+    ), graph
 
 
 def by_angle(points: Floats, least: int, rng: Generator) -> tuple[Ints, Sparse]:
     """The same for unit-length points on subspaces that meet. Signs count, or a mean could cancel."""
     graph = symmetric(meeting.angle_graph(points @ meeting.opening(points, _MEETING_RIDGE).T, signed=True))
-    return smallest_groups(_walks(graph, 2, rng), least), graph
-
-
-def _walks(graph: Sparse, steps: int, rng: Generator) -> Floats:
-    """Points that are near each other if random walks from them end alike, by Hellinger's distance."""
     step = row_shares(graph).astype(np.float32)
-    ends = (step @ step).toarray()
-    for _ in range(steps - 2):
-        ends = step @ ends
-    np.sqrt(ends, out=ends)
-    if len(ends) > 2 * AXES:  # a random projection keeps the distances
-        ends = ends @ rng.standard_normal((len(ends), AXES), np.float32)
-    return unit(ends)
+    return smallest_groups(gram_of(_walks(step, step, rng)), least), graph
+
+
+def _walks(step: Sparse, rest: Sparse, rng: Generator) -> Floats:
+    """Points that are near each other if random walks from them end alike, by Hellinger's distance.
+
+    The walks take one `step`, and then the `rest`.
+    """
+    # A random projection keeps the distances.
+    axes = rng.standard_normal((step.shape[0], AXES), np.float32) if step.shape[0] > 2 * AXES else None
+
+    def ends(band: slice) -> Floats:
+        roots = (run_of(step, band) @ rest).sqrt()
+        return dense(roots) if axes is None else product(roots, axes)
+
+    return unit(np.concatenate(parallel_map(ends, list(blocks(step, 1 << 20)))))
 
 
 def _evened(points: Floats) -> Floats:

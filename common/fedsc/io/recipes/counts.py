@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedsc.arrays import Floats, blocks, run_of
+from fedsc.arrays import Floats, Sparse, blocks, run_of
 from fedsc.errors import InputError
 from fedsc.io.limits import require_room
 from fedsc.io.missing import place
@@ -27,10 +27,8 @@ def log_normalised(table: Table, library_size: float) -> Table:
         values = np.empty(rows.nnz, np.float32)
 
         def fill(block: slice) -> None:
-            part, first = run_of(rows, block), rows.indptr[block.start]
-            counts = np.repeat(_gains(part @ np.ones(part.shape[1]), library_size), np.diff(part.indptr))
-            counts *= part.data
-            values[first : first + len(counts)] = np.log1p(counts, out=counts)
+            cells = slice(rows.indptr[block.start], rows.indptr[min(block.stop, table.n_rows)])
+            values[cells] = _logged(run_of(rows, block), library_size)
 
         parallel_map(fill, list(blocks(rows, 1 << 20)))
         return replace(table, rows=type(rows)((values, rows.indices, rows.indptr), shape=rows.shape))
@@ -40,6 +38,18 @@ def log_normalised(table: Table, library_size: float) -> Table:
     for block in blocks(rows):
         result[block] = np.log1p(rows[block] * gains[block, None])
     return replace(table, rows=result)
+
+
+def _logged(counts: Sparse, library_size: float) -> Floats:
+    """The values of CSR rows. Most are small whole numbers, which need only one logarithm a row each."""
+    gains, lengths = _gains(counts @ np.ones(counts.shape[1]), library_size), np.diff(counts.indptr)
+    listed = counts.nnz // len(gains) // 16 + 1
+    whole = np.fmin(counts.data, listed - 1, dtype=np.float32).astype(np.intp)
+    others = np.flatnonzero(whole != counts.data)
+    whole += np.repeat(np.arange(len(gains)) * listed, lengths)
+    values: Floats = np.log1p(np.outer(gains, np.arange(listed))).astype(np.float32).take(whole)
+    values[others] = np.log1p(counts.data[others] * gains[whole[others] // listed])
+    return values
 
 
 def _gains(sums: Floats, library_size: float) -> Floats:
