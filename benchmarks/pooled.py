@@ -30,7 +30,7 @@ def principal(rows, recipe, seed):
 def topics(rows, seed):
     """Latent semantic analysis, the usual preparation for counts of words."""
     weighted = TfidfTransformer(sublinear_tf=True).fit_transform(rows)
-    return normalize(TruncatedSVD(100, random_state=seed).fit_transform(weighted))
+    return normalize(TruncatedSVD(AXES, random_state=seed).fit_transform(weighted))
 
 
 def by_site(rows, sites):

@@ -15,7 +15,7 @@ from fedsc.subspace.principal import principal_axes, whitening
 from fedsc.subspace.products import product
 
 # A direction counts as part of a subspace once it has this share of a typical cluster's variance.
-_NOISE_SHARE = 0.03
+_NOISE_SHARE = 0.02
 _MOST_TYPICAL = 200
 
 
@@ -84,11 +84,13 @@ def directions_of(
     width = spreads[0].shape[1]
     directions = np.zeros((len(spreads), min(rank, width), width), np.float32)
     leading = np.zeros((len(spreads), width), np.float32)
-    for label, spread in enumerate(spreads):
-        axes, variances = principal_axes(spread.astype(np.float32), max(rank, 1), rng)
+    found = [principal_axes(spread.astype(np.float32), rank + 1, rng) for spread in spreads]
+    # Axes past the rank count in full, so gains start from their level (Tipping and Bishop, 1999).
+    floor = np.mean([variances[rank:].sum() for _, variances in found])
+    for label, (axes, variances) in enumerate(found):
+        gains = np.sqrt(np.maximum(variances - floor, 0) / (variances + noise))
         kept = min(len(axes), directions.shape[1])
-        directions[label, :kept] = (axes * np.sqrt(variances / (variances + noise))[:, None])[:kept]
-        leading[label] = axes[0]
+        directions[label, :kept], leading[label] = (axes * gains[:, None])[:kept], axes[0]
     return directions[:, : int(directions.any(axis=(0, 2)).sum())].copy(), leading
 
 
