@@ -16,6 +16,7 @@ _JOBS_AFTER_WARMING = """
 import gc
 
 from numba.core.dispatcher import Dispatcher
+from scipy.sparse import csr_array
 from sklearn.datasets import load_digits
 
 from deploy.warm import warm
@@ -34,6 +35,8 @@ for method in METHODS:
     sites = {str(site): rows[site::6] for site in range(3)}
     local = LocalSettings(method=method, max_local_clusters=4)
     simulate(sites, local, CentralSettings(method=method, n_clusters=3))
+sparse_sites = {name: csr_array(own, dtype="float32") for name, own in sites.items()}
+simulate(sparse_sites, LocalSettings(recipe="counts"), CentralSettings(n_clusters=3))
 assert before and compiled() == before, compiled() - before
 """
 

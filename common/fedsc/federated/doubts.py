@@ -114,7 +114,7 @@ def _following_sites(case: Case) -> Iterator[Doubt]:
     table = crosstab(case.sites, case.grouping.labels)
     several = len(np.unique(case.sites)) >= 2 * table.shape[1]
     if several and case.grouping.offsets is None and share_within(case.grouping.graph, case.sites) < _MOSTLY:
-        return  # Each cluster gathers several sites that resemble each other, and were not shifted to.
+        return  # Each cluster gathers several sites that resemble each other with no offset removed.
     for counts in (table, table.T):
         guess, told = counts.sum(axis=0).max(), counts.max(axis=1).sum()
         if told - guess > _MOSTLY * (counts.sum() - guess) > 0:

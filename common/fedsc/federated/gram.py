@@ -1,5 +1,7 @@
 """Gram matrices, and products with them, on all cores."""
 
+import math
+
 import numpy as np
 from scipy import sparse
 
@@ -15,10 +17,9 @@ def gram_of(points: Rows) -> Floats:
     """All inner products."""
     size, height = points.shape[0], _BAND_ROWS
     if sparse.issparse(points):
-        points, height = (
-            sliceable(points),
-            LANES * int(np.clip(_BLOCK_CELLS // points.shape[1] // LANES, 1, 8)),
-        )
+        # Each band is made dense, so it has fewer rows the wider they are.
+        points = sliceable(points)
+        height = int(np.clip(_BLOCK_CELLS // points.shape[1], LANES, _BAND_ROWS // 2)) // LANES * LANES
     elif size <= height:
         return np.asarray(points @ points.T)
     gram = np.empty((size, size), np.float32)
@@ -41,6 +42,7 @@ def in_bands(points: Rows, columns: Floats) -> Floats:
     size, points = points.shape[0], sliceable(points)
     if size <= _BAND_ROWS:
         return product(points, columns)
-    height = -(-size // (2 * -(-size // (2 * _BAND_ROWS))))
+    pairs = math.ceil(size / (2 * _BAND_ROWS))
+    height = math.ceil(size / (2 * pairs))
     bands = [run_of(points, slice(start, start + height)) for start in range(0, size, height)]
     return np.concatenate(parallel_map(lambda band: product(band, columns), bands))

@@ -11,6 +11,7 @@ from fedsc.subspace.arrays import renumber
 from fedsc.subspace.compiled import inlined, kernel
 
 _MAX_PASSES = 50
+# Seeding takes all products at once from this many clusters and features, and up to this many points.
 _WHOLE_FROM, _WHOLE_UP_TO = 50, 2500
 
 

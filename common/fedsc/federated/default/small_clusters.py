@@ -42,9 +42,8 @@ def by_expression(points: Floats, least: int, kind: str, rng: Generator) -> tupl
     step = row_shares(graph).astype(np.float32)
     for _ in range(2):
         points = (1 - _SMOOTHING) * points + _SMOOTHING * (step @ points)
-    return smallest_groups(
-        gram_of(np.hstack([_evened(points), _evened(_walks(step, step @ step, rng))])), least
-    ), graph
+    both = np.hstack([_evened(points), _evened(_walks(step, step @ step, rng))])
+    return smallest_groups(gram_of(both), least), graph
 
 
 def by_angle(points: Floats, least: int, rng: Generator) -> tuple[Ints, Sparse]:

@@ -88,14 +88,8 @@ def _sums(rows: Rows, frame: Frame, labels: Ints, squared: bool, places: Ints) -
         lengths += member @ length
         observed += member @ (~np.isnan(dense(part)) if table else np.ones((part.shape[0], 1)))
         if sparse.issparse(points):
-            _add_rows(
-                points.indptr.astype(np.int64),
-                points.indices.astype(np.int32, copy=False),
-                points.data,
-                own[block],
-                sums,
-                squares,
-            )
+            starts, cells = points.indptr.astype(np.int64), points.indices.astype(np.int32, copy=False)
+            _add_rows(starts, cells, points.data, own[block], sums, squares)
             continue
         sums += member @ points
         if squared:
