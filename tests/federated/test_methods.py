@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from benchmarks.federations import REAL, Federation, accuracy, misses
 from fedsc import FedSC
@@ -11,6 +12,7 @@ from fedsc.federated.settings import METHODS, CentralSettings, LocalSettings
 from fedsc.federated.simulation import simulate
 from fedsc.federated.steps import cluster, relabel, site_rng, summarise
 from fedsc.federated.summary import summary_of
+from fedsc.federated.uploads import stack
 from tests.federated.made import by_site, clumps, digits, fit, flats, score
 
 
@@ -167,3 +169,9 @@ def test_more_local_clusters_than_the_coordinator_cuts_are_all_labelled(monkeypa
     monkeypatch.setattr(module, "MOST_NODES", 70)
     case = clumps(sites=30, spread=0.3)
     assert score(case, fit(case, method=method, max_local_clusters=4)) > 98
+
+
+def test_a_noised_sites_links_count_for_less():
+    exact = summary_of(np.eye(2), np.arange(2), np.full(2, 5), sparse.csr_array([[0, 1.0], [1.0, 0]]))
+    links = stack({"exact": exact, "noised": replace(exact, noise=2.0)}).links
+    np.testing.assert_allclose(links.sum(axis=1), [1, 1, 1 / 3, 1 / 3])

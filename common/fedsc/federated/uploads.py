@@ -17,6 +17,8 @@ from fedsc.subspace.arrays import members
 # A site counts for at most this many times the next largest, or this many local clusters if that is more.
 _MOST_TIMES_NEXT = 2
 _ALWAYS_ALLOWED = 24
+# Noised clusters are large, so more of their links cross from one class to another. They count for this much.
+_NOISED_LINKS = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +104,8 @@ def stack(summaries: Mapping[str, SiteSummary]) -> Uploads:
     pairs = np.concatenate([part.links + start for part, start in zip(parts, starts, strict=True)])
     weights = np.concatenate([part.link_weights for part in parts], dtype=float)
     weights /= np.maximum(np.bincount(pairs[:, 0], weights, total), 1)[pairs[:, 0]]
+    noise = np.array([part.noise for part in parts])
+    weights[np.repeat(noise > 0, counts)[pairs[:, 0]]] *= _NOISED_LINKS
     sizes = [part.sizes if len(part.sizes) else np.ones(part.n_clusters, int) for part in parts]
     return Uploads(
         names=names,
@@ -113,7 +117,7 @@ def stack(summaries: Mapping[str, SiteSummary]) -> Uploads:
         geometry=geometry,
         log_lengths=np.concatenate(lengths),
         moments=tuple(part.moments for part in parts),
-        noise=np.array([part.noise for part in parts]),
+        noise=noise,
     )
 
 
