@@ -61,8 +61,9 @@ def test_a_class_of_thirty_rows_is_kept_and_no_large_one_is_split(count):
     assert best_f1(truth == 3, fit(case, count).labels_) > 0.95
 
 
-def test_a_class_too_rare_for_a_sample_is_found_among_outliers():
-    case, rng = clumps(sites=1, each=60_000, classes=3, features=40), np.random.default_rng(1)
+@pytest.mark.parametrize("seed", [0, 2, 20])
+def test_a_class_too_rare_for_a_sample_is_found_among_outliers(seed):
+    case, rng = clumps(seed, sites=1, each=60_000, classes=3, features=40), np.random.default_rng(seed + 1)
     case.rows[:20], case.truth[:20] = rng.normal(size=40) + 3 + 0.6 * rng.normal(size=(20, 40)), 3
     case.rows[-300:] = 3 + 1.5 * rng.normal(size=(300, 40))
     labels = fit(case).labels_

@@ -14,7 +14,8 @@ from fedsc.subspace.arrays import members, squared_distances, unit
 from fedsc.subspace.principal import principal_axes, whitening
 from fedsc.subspace.products import product
 
-# A direction counts as part of a subspace once it has this share of a typical cluster's variance.
+# A direction counts as part of a subspace once it has this share of a typical cluster's variance, and of its
+# own cluster's. Without the second, a cluster that holds outliers would span enough to draw in other rows.
 _NOISE_SHARE = 0.02
 _MOST_TYPICAL = 200
 
@@ -80,7 +81,8 @@ def directions_of(
     spreads: Sequence[Floats], rank: int, rng: Generator, share: float = _NOISE_SHARE
 ) -> tuple[Floats, Floats]:
     """A model's directions and each cluster's leading axis, from its points' weighted gaps to its mean."""
-    noise = share * np.mean([float(np.sum(spread**2)) for spread in spreads if spread.any()] or [1.0])
+    totals = [float(np.sum(spread**2)) for spread in spreads]
+    typical = float(np.mean([total for total in totals if total] or [1.0]))
     width = spreads[0].shape[1]
     directions = np.zeros((len(spreads), min(rank, width), width), np.float32)
     leading = np.zeros((len(spreads), width), np.float32)
@@ -88,6 +90,7 @@ def directions_of(
     # Axes past the rank count in full, so gains start from their level (Tipping and Bishop, 1999).
     floor = np.mean([variances[rank:].sum() for _, variances in found])
     for label, (axes, variances) in enumerate(found):
+        noise = share * max(typical, totals[label])
         gains = np.sqrt(np.maximum(variances - floor, 0) / (variances + noise))
         kept = min(len(axes), directions.shape[1])
         directions[label, :kept], leading[label] = (axes * gains[:, None])[:kept], axes[0]
