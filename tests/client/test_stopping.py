@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from tests.system.consortium import PATIENCE, Hub, save_rows
 
 # The signal comes while the stream is being opened, and the channel then never finishes closing.
@@ -9,18 +11,19 @@ import signal, threading
 from fedsc_cli.main import main
 from fedsc_client.link import Link
 
-Link.watch = lambda *_: signal.raise_signal(signal.SIGTERM)
+Link.watch = lambda *_: signal.raise_signal(signal.{name})
 Link.__exit__ = lambda *_: threading.Event().wait()
 main()
 """
 
 
-def test_an_agent_stops_even_if_its_connection_never_closes(tmp_path):
+@pytest.mark.parametrize(("name", "status"), [("SIGTERM", 0), ("SIGINT", 130)])
+def test_an_agent_stops_even_if_its_connection_never_closes(tmp_path, name, status):
     rows = save_rows(tmp_path / "rows.npy", 0)
     with Hub(tmp_path / "hub") as hub:
         hub.enrol("a", tmp_path / "a")
         arguments = ["site", "run", "--state", tmp_path / "a", "--data", rows, "--out", tmp_path / "out"]
-        command = [sys.executable, "-c", STUCK_AGENT, *arguments]
+        command = [sys.executable, "-c", STUCK_AGENT.format(name=name), *arguments]
         agent = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, check=False)
     assert "Waiting for jobs" in agent.stderr
-    assert agent.returncode == 0
+    assert agent.returncode == status

@@ -50,19 +50,25 @@ H5ad = Annotated[bool, typer.Option("--h5ad", help="Also write a labelled copy o
 
 
 class _Stop(BaseException):
-    """Raised by SIGTERM. State is safe at every moment, so there is nothing to finish first."""
+    """Raised by a signal to stop. State is safe at every moment, so there is nothing to finish first."""
+
+    def __init__(self, status: int) -> None:
+        self.status = status
 
 
+#: The signals that stop the agent, with its exit status for each. 130 is what a shell gives for Ctrl-C.
+_STATUS_BY_SIGNAL: dict[int, int] = {signal.SIGTERM: 0, signal.SIGINT: 130}
 #: How long the agent may take to close its connection and its files, once it is told to stop.
 _SECONDS_TO_STOP = 5
 
 
-def _stop(*_: object) -> None:
+def _stop(number: int, _frame: object) -> None:
     """An exception inside gRPC can leave a channel that never closes, so stopping has a deadline."""
-    deadline = threading.Timer(_SECONDS_TO_STOP, os._exit, [0])
+    status = _STATUS_BY_SIGNAL[number]
+    deadline = threading.Timer(_SECONDS_TO_STOP, os._exit, [status])
     deadline.daemon = True
     deadline.start()
-    raise _Stop
+    raise _Stop(status)
 
 
 @app.command(rich_help_panel=_PANEL)
@@ -224,7 +230,8 @@ def _work(settings: "AgentSettings", threads: int | None, memory: str | None, sc
     policy = PolicyFile(settings.state, settings.policy).read()
     if policy.require_noise and settings.seed is not None:
         raise InputError("--seed is for tests, and the policy requires noise. Leave out --seed.")
-    signal.signal(signal.SIGTERM, _stop)
+    for number in _STATUS_BY_SIGNAL:
+        signal.signal(number, _stop)
     try:
         with resources_from(threads, memory, scheduler) as resources:
             # A bad file should fail now, and not weeks later when the first job comes.
@@ -234,8 +241,9 @@ def _work(settings: "AgentSettings", threads: int | None, memory: str | None, sc
             quiet = replace(resources, progress=None) if logs.is_json() else resources
             with using(quiet), opened(settings) as agent:
                 agent.run()
-    except _Stop:
+    except _Stop as stop:
         log.info("Stopped.")
+        raise typer.Exit(stop.status) from None
     except FedSCError as error:
         # A service's last words land in its log, and not before a person.
         if logs.is_json() or not (settings.once or sys.stderr.isatty()):
