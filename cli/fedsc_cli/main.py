@@ -1,5 +1,7 @@
 """The entry point: gathers the commands, and turns errors into messages and exit statuses."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -40,6 +42,8 @@ app.add_typer(audit.app, name="audit")
 
 
 def main() -> None:
+    # Python would otherwise search all loaded libraries for garbage as it exits, which delays every command.
+    atexit.register(gc.freeze)
     # gRPC's own log lines repeat, less clearly, what our errors say.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     if isinstance(sys.stdout, io.TextIOWrapper):
