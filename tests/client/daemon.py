@@ -8,7 +8,7 @@ from fedsc.io import ReadOptions
 from fedsc_client.agent import opened
 from fedsc_client.datasets import Datasets
 from fedsc_client.settings import AgentSettings
-from tests.system.consortium import PATIENCE, in_thread
+from tests.system.consortium import PATIENCE, in_thread, until
 
 
 class _Stop(BaseException):
@@ -24,13 +24,16 @@ def hurry(monkeypatch):
 
 @contextmanager
 def daemon(route, site, folder, file, truth=None, **wishes):
-    """Its state is in `folder`, and its results in the folder `out` there. It must last the block."""
+    """Its state is in `folder`, and its results in the folder `out` there.
+
+    The block begins once the agent has checked and opened its folders. The agent must last the block.
+    """
     datasets = Datasets({"default": file}, ReadOptions(truth=truth), site)
     datasets.read("default")
     settings = AgentSettings(
         site=site, route=route, state=folder, datasets=datasets, out=folder / "out", report=False, **wishes
     )
-    stop = threading.Event()
+    started, stop = threading.Event(), threading.Event()
 
     def clock():
         if stop.is_set():
@@ -43,10 +46,12 @@ def daemon(route, site, folder, file, truth=None, **wishes):
 
     def run():
         with suppress(_Stop), opened(settings, clock) as agent:
+            started.set()
             agent.run(sleep)
 
     running = in_thread(run)
     try:
+        until(lambda: started.is_set() or (running.done() and running.result()), "the agent to start")
         yield
     finally:
         stop.set()

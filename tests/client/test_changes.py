@@ -194,7 +194,6 @@ def test_a_failure_to_write_names_the_folder_and_is_tried_again(pair, caplog):
 
 def test_a_bad_cell_with_no_folder_to_quote_it_in_does_not_end_the_agent(pair):
     with pair.running():
-        until(pair.out.exists)
         pair.out.rmdir()
         pair.out.touch()
         pair.file.path.write_text(pair.file.text + "late" + ",1" * 11 + ",oops\n")

@@ -19,7 +19,6 @@ def test_a_profile_goes_on_once_the_labels_that_it_lacked_are_written(hub, tmp_p
         for each in clinics.sites:
             agents.enter_context(daemon(clinics.routes[each], each, tmp_path / each, clinics.file(each)))
         # Permissions would not stop root, and a file in the folder's place stops anyone.
-        until(out.exists)
         out.rmdir()
         out.touch()
         clinics.operate("recluster", clinics.source, "--as", merged := f"merged-{site}", "--merge", "0,1")
