@@ -19,13 +19,19 @@ def test_clusters_are_split_merged_named_and_profiled_with_no_new_upload(hub, tm
     clinics, names = Clinics(hub, tmp_path), tmp_path / "names.csv"
     first, before, site = clinics.source, labels_at(clinics), clinics.sites[0]
     assert list(before) == ["id", "label", "confidence"]
-    clinics.recluster("--merge", "1,0", "--split", 2)
+    clinics.recluster("--merge", "1,0")
+    merged = clinics.source
+    assert labels_at(clinics)["label"].equals(before["label"].replace(1, 0))
+    # Only the merged cluster has two classes to part. Any other would be split by chance.
+    clinics.recluster("--split", 0)
     changed = labels_at(clinics)
-    assert set(zip(before["label"], changed["label"], strict=True)) == {(0, 0), (1, 0), (2, 2), (2, 3)}
+    moves = set(zip(before["label"], changed["label"], strict=True))
+    assert moves in ({(0, 0), (1, 3), (2, 2)}, {(0, 3), (1, 0), (2, 2)})
     assert "name" not in changed
 
     # Names need neither the summaries nor the jobs that came before.
     clinics.operate("delete", first)
+    clinics.operate("delete", merged)
     clinics.operate("delete", clinics.source, "--summaries-only")
     assert "holds no summaries" in clinics.operate(
         "recluster", clinics.source, "--as", "x", "--split", 0, status=2
