@@ -2,6 +2,7 @@
 
 import multiprocessing
 import shutil
+import subprocess
 
 import pytest
 
@@ -40,6 +41,11 @@ def agent(hub, tmp_path):
 def finish(*agents):
     for agent in agents:
         agent.result(PATIENCE)
+
+
+def database_bytes(hub):
+    """Another process reads them. Closing such a file here would drop the coordinator's locks on it."""
+    return subprocess.check_output(["cat", *hub.state.glob("*.db*")], stdin=subprocess.DEVNULL)
 
 
 def labels(folder, job):
@@ -119,7 +125,7 @@ def test_a_bad_cell_is_quoted_at_the_site_and_nowhere_else(hub, agent, tmp_path)
     with pytest.raises(InputError, match="SECRET"):
         finish(agent("a", path))
     assert "cannot read" in hub.notes(job)["a"]
-    assert not any(b"SECRET" in file.read_bytes() for file in hub.state.glob("*.db*"))
+    assert b"SECRET" not in database_bytes(hub)
 
 
 def test_a_site_never_sends_a_second_different_summary(hub, agent, tmp_path):
@@ -168,14 +174,10 @@ def test_summaries_are_erased_from_disk_after_their_time(hub):
     job, data = hub.create(n_sites=1), summary(77)
     hub.upload(job, "a", data)
     hub.ended(job)
-
-    def on_disk():
-        return any(data[20:300] in file.read_bytes() for file in hub.state.glob("*.db*"))
-
-    assert on_disk()
+    assert data[20:300] in database_bytes(hub)
     hub.ahead += 31 * 86400
     until(lambda: not hub.show(job).summaries_kept)
-    assert not on_disk()
+    assert data[20:300] not in database_bytes(hub)
     assert hub.show(job).findings.n_clusters == 3
     request = admin_pb2.ReclusterJobRequest(name=job.spec.name, new_name="again")
     assert "holds no summaries" in refusal(hub.call, "ReclusterJob", request)[1]
