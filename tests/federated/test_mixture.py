@@ -48,7 +48,9 @@ def test_blood_cells_are_grouped_better_with_it(shared):
 
     def scored(seed, tuning):
         settings = LocalSettings(recipe="counts"), CentralSettings(n_clusters=case.classes, seed=seed)
-        return ari(case.truth, labels_of(case, simulate(rows, *settings, tuning=tuning)))
+        labels = labels_of(case, simulate(rows, *settings, tuning=tuning))
+        return np.array([accuracy(case.truth, labels), ari(case.truth, labels)])
 
+    # The mixture helps on average, and can lose a few points at one seed.
     gains = [scored(seed, TUNING) - scored(seed, Tuning(mixture=False)) for seed in range(4)]
-    assert np.mean(gains) > 2, gains
+    assert np.all(np.mean(gains, axis=0) > 2), gains
